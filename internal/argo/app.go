@@ -1,0 +1,245 @@
+// Package argo declares the few fields of Argo CD's resources that winnow
+// reads. Decoding keeps nothing else, so an app costs the same memory however
+// large its status is. Values are immutable once decoded.
+package argo
+
+import (
+	"encoding/json"
+	"strings"
+	"time"
+)
+
+// Annotations in Argo CD's name space.
+const (
+	RefreshAnnotation          = "argocd.argoproj.io/refresh"
+	RefreshTimestampAnnotation = "argocd.argoproj.io/refresh-timestamp"
+	HydrateAnnotation          = "argocd.argoproj.io/hydrate"
+	SetRefreshAnnotation       = "argocd.argoproj.io/application-set-refresh"
+	GeneratePathsAnnotation    = "argocd.argoproj.io/manifest-generate-paths"
+	RefreshPrefixAnnotation    = "argocd.argoproj.io/refresh-prefix"
+	PathOnlyAnnotation         = "argocd.argoproj.io/refresh-on-path-updates-only"
+	SyncWaveAnnotation         = "argocd.argoproj.io/sync-wave"
+)
+
+// Annotations that winnow defines.
+const (
+	PathsAnnotation       = "winnow/paths"
+	ExtraPathsAnnotation  = "winnow/extra-paths"
+	DependsOnAnnotation   = "winnow/depends-on"
+	SelectorAnnotation    = "winnow/depends-on-selector"
+	WaveGroupAnnotation   = "winnow/wave-group"
+	SyncAnnotation        = "winnow/sync"
+	ResyncAnnotation      = "winnow/resync"
+	SoakAnnotation        = "winnow/soak"
+	HoldTimeoutAnnotation = "winnow/hold-timeout"
+)
+
+// Values of an app's status.
+const (
+	Synced    = "Synced"
+	OutOfSync = "OutOfSync"
+	Healthy   = "Healthy"
+	Succeeded = "Succeeded"
+)
+
+// Key names an Application or, with Set, an ApplicationSet.
+type Key struct {
+	Namespace string
+	Name      string
+	Set       bool
+}
+
+const setPrefix = "applicationset:"
+
+// String returns "namespace/name", behind "applicationset:" for a set.
+func (k Key) String() string {
+	if k.Set {
+		return setPrefix + k.Namespace + "/" + k.Name
+	}
+	return k.Namespace + "/" + k.Name
+}
+
+// ParseKey is the inverse of String. A bare name is taken to be in namespace.
+func ParseKey(s, namespace string) Key {
+	s, set := strings.CutPrefix(s, setPrefix)
+	if ns, name, ok := strings.Cut(s, "/"); ok {
+		return Key{Namespace: ns, Name: name, Set: set}
+	}
+	return Key{Namespace: namespace, Name: s, Set: set}
+}
+
+// Compare orders keys by namespace and name, apps first.
+func (k Key) Compare(o Key) int {
+	switch {
+	case k.Set != o.Set && o.Set:
+		return -1
+	case k.Set != o.Set:
+		return 1
+	case k.Namespace != o.Namespace:
+		return strings.Compare(k.Namespace, o.Namespace)
+	}
+	return strings.Compare(k.Name, o.Name)
+}
+
+// Meta is the metadata of an Application or an ApplicationSet.
+type Meta struct {
+	Key
+	UID string
+	// Version is the resourceVersion.
+	Version string
+	Labels  Pairs
+	// Annotations holds only those that winnow reads.
+	Annotations Pairs
+	Created     time.Time
+	Deleting    bool
+}
+
+// Refreshing returns the refresh that Argo CD has been asked for and has not finished, or "".
+func (m *Meta) Refreshing() string {
+	if m.Set {
+		return m.Annotations.Get(SetRefreshAnnotation)
+	}
+	return m.Annotations.Get(RefreshAnnotation)
+}
+
+// AtLeast reports whether the object is no older than a resourceVersion of it.
+func (m *Meta) AtLeast(version string) bool {
+	if len(m.Version) != len(version) {
+		return len(m.Version) > len(version)
+	}
+	return m.Version >= version
+}
+
+// App is an Argo CD Application.
+type App struct {
+	Meta
+	// OwnerSet is the name of the ApplicationSet that owns the app, if any.
+	OwnerSet    string
+	Project     string
+	Destination Destination
+	// Sources are the ones that Argo CD compares: spec.source, spec.sources, or a hydrator's sync source.
+	Sources []Source
+	// Multi is set when they come from spec.sources.
+	Multi bool
+	// Dry is a hydrator's dry source.
+	Dry *Source
+	// SpecID changes when any field of any source does.
+	SpecID uint64
+	// Automated is set when Argo CD syncs the app by itself.
+	Automated bool
+	// Sync is kept only for an app with winnow/sync.
+	Sync *SyncSpec
+	// Operating is set while .operation is.
+	Operating bool
+	Status    Status
+}
+
+// Destination is where an app deploys.
+type Destination struct {
+	Server    string `json:"server"`
+	Name      string `json:"name"`
+	Namespace string `json:"namespace"`
+}
+
+// SyncSpec is what an operation copies from the spec.
+type SyncSpec struct {
+	Source  json.RawMessage
+	Sources []json.RawMessage
+	Options []string
+	Retry   json.RawMessage
+}
+
+// Status is what Argo CD last found.
+type Status struct {
+	Sync string
+	// Revisions has one entry per source, or none after a failed comparison. An entry may be a branch name.
+	Revisions   []string
+	DryRevision string
+	// Current is set when comparedTo matches the spec.
+	Current      bool
+	Health       string
+	HealthySince time.Time
+	ReconciledAt time.Time
+	// SourceTypes has one entry per source, when Argo CD has said.
+	SourceTypes []string
+	// Resources counts the managed resources, Prunable those no longer in Git,
+	// and Differing the others that are not Synced.
+	Resources, Prunable, Differing int32
+	// Children are the Applications and ApplicationSets among the resources.
+	Children []Child
+	// Last is the most recent operation.
+	Last *Attempt
+}
+
+// Child is an Application or ApplicationSet that another app manages.
+type Child struct {
+	Key       Key
+	OutOfSync bool
+}
+
+// Attempt is a sync operation, running or ended.
+type Attempt struct {
+	Phase string
+	// Message is kept only for an operation that failed.
+	Message    string
+	StartedAt  time.Time
+	FinishedAt time.Time
+	Automated  bool
+	Revisions  []string
+	// SameSources is set when it synced the sources that the spec has now.
+	SameSources bool
+	// After is the AfterInfo entry of an operation that winnow started.
+	After string
+	// RolledBackFrom holds the revisions that a manual return to an earlier deployment replaced.
+	RolledBackFrom []string
+}
+
+// AfterInfo names the entry of operation.info that identifies the dependencies' syncs before this one.
+const AfterInfo = "winnow/after"
+
+// Running reports whether the operation has not ended.
+func (a *Attempt) Running() bool {
+	return a != nil && (a.Phase == "Running" || a.Phase == "Terminating" || a.Phase == "")
+}
+
+// DrySource is the index that stands for a hydrator's dry source.
+const DrySource = -1
+
+// Source returns the source at an index, or the dry source.
+func (a *App) Source(i int) *Source {
+	if i == DrySource {
+		return a.Dry
+	}
+	return &a.Sources[i]
+}
+
+// SourceIndexes lists the indexes that Source accepts.
+func (a *App) SourceIndexes() []int {
+	indexes := make([]int, 0, len(a.Sources)+1)
+	for i := range a.Sources {
+		indexes = append(indexes, i)
+	}
+	if a.Dry != nil {
+		indexes = append(indexes, DrySource)
+	}
+	return indexes
+}
+
+// Compared returns the revision at which Argo CD last compared a source, or "".
+func (a *App) Compared(i int) string {
+	switch {
+	case i == DrySource:
+		return a.Status.DryRevision
+	case len(a.Status.Revisions) == len(a.Sources):
+		return a.Status.Revisions[i]
+	}
+	return ""
+}
+
+// SourceType returns the tool that Argo CD last used for a source, or "".
+func (a *App) SourceType(i int) string {
+	if i >= 0 && i < len(a.Status.SourceTypes) {
+		return a.Status.SourceTypes[i]
+	}
+	return ""
+}

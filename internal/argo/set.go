@@ -1,0 +1,94 @@
+package argo
+
+import (
+	"cmp"
+	"encoding/json"
+	"strings"
+
+	"github.com/argocd-winnow/winnow/internal/repo"
+)
+
+// AppSet is an ApplicationSet.
+type AppSet struct {
+	Meta
+	// Project is the template's project. It is empty when that is templated.
+	Project string
+	// Generators are all its Git generators, at any depth.
+	Generators []GitGenerator
+	// Rolling is set when its strategy is RollingSync.
+	Rolling bool
+}
+
+// GitGenerator lists directories or files of a repository.
+type GitGenerator struct {
+	RepoURL     string          `json:"repoURL"`
+	Revision    string          `json:"revision"`
+	Directories []GeneratorPath `json:"directories"`
+	Files       []GeneratorPath `json:"files"`
+}
+
+// GeneratorPath is a pattern that a generator includes or excludes.
+type GeneratorPath struct {
+	Path    string `json:"path"`
+	Exclude bool   `json:"exclude"`
+}
+
+// Target returns the revision that the generator follows.
+func (g *GitGenerator) Target() repo.Target { return repo.NewTarget(g.Revision, "") }
+
+// Floating reports whether another generator supplies the repository or the
+// revision, so that winnow cannot tell which ref this one reads.
+func (g *GitGenerator) Floating() bool { return Templated(g.RepoURL) || Templated(g.Revision) }
+
+// Templated reports whether a field of a set is filled in later.
+func Templated(field string) bool { return strings.Contains(field, "{{") }
+
+type generatorJSON struct {
+	Git    *GitGenerator   `json:"git"`
+	Matrix *generatorsJSON `json:"matrix"`
+	Merge  *generatorsJSON `json:"merge"`
+}
+
+type generatorsJSON struct {
+	Generators []generatorJSON `json:"generators"`
+}
+
+func (g *generatorsJSON) git() []GitGenerator {
+	if g == nil {
+		return nil
+	}
+	var found []GitGenerator
+	for _, generator := range g.Generators {
+		if generator.Git != nil {
+			found = append(found, *generator.Git)
+		}
+		found = append(append(found, generator.Matrix.git()...), generator.Merge.git()...)
+	}
+	return found
+}
+
+// DecodeAppSet reads an ApplicationSet from its JSON.
+func DecodeAppSet(data []byte) (*AppSet, error) {
+	var in struct {
+		Metadata metaJSON `json:"metadata"`
+		Spec     struct {
+			generatorsJSON
+			Strategy struct {
+				Type string `json:"type"`
+			} `json:"strategy"`
+			Template struct {
+				Spec struct {
+					Project string `json:"project"`
+				} `json:"spec"`
+			} `json:"template"`
+		} `json:"spec"`
+	}
+	if err := json.Unmarshal(data, &in); err != nil {
+		return nil, err
+	}
+	set := &AppSet{Meta: in.Metadata.meta(true), Generators: in.Spec.git(), Rolling: in.Spec.Strategy.Type == "RollingSync"}
+	if project := in.Spec.Template.Spec.Project; !Templated(project) {
+		set.Project = cmp.Or(project, "default")
+	}
+	return set, nil
+}

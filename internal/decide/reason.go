@@ -1,0 +1,43 @@
+package decide
+
+// Reason is why an app is refreshed or skipped. The same word appears in the
+// log, the metrics, Events, the status page and the JSON output.
+type Reason string
+
+// Reasons that rest on a list of changed files.
+const (
+	// DeclaredInput: a file that an annotation or a generator names changed.
+	DeclaredInput Reason = "declared-input-changed"
+	// InferredInput: a file that winnow found the app to read changed.
+	InferredInput Reason = "inferred-input-changed"
+	// NarrowAnnotation: a file that the app reads changed, and its annotation leaves it out.
+	NarrowAnnotation Reason = "narrow-annotation"
+	// Unchanged is the reason of every skip: no input differs.
+	Unchanged Reason = "inputs-unchanged"
+)
+
+// Reasons for which every change counts.
+const (
+	// Always: the app has winnow/paths: always.
+	Always Reason = "always"
+	// InvalidAnnotation: one of its path annotations cannot be read.
+	InvalidAnnotation Reason = "invalid-annotation"
+	// NotSure: it has no annotation, and inference cannot list all of its inputs.
+	NotSure Reason = "not-sure"
+)
+
+// Reasons for which the changed files are unknown or beside the point.
+const (
+	// NewRef: the ref was created, or a range has a new best tag.
+	NewRef Reason = "new-ref"
+	// RefDeleted: the ref is gone.
+	RefDeleted Reason = "ref-deleted"
+	// NotCompared: the app's status names no commit.
+	NotCompared Reason = "not-compared"
+	// UnknownCommit: Git cannot compare the two commits.
+	UnknownCommit Reason = "unknown-commit"
+	// UntrustedPayload: Git is off or out of reach, and the payload proves nothing.
+	UntrustedPayload Reason = "untrusted-payload"
+	// Resumed: an earlier leader owed the refresh.
+	Resumed Reason = "resumed"
+)

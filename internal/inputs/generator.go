@@ -1,0 +1,103 @@
+package inputs
+
+import (
+	"fmt"
+	"path"
+	"regexp"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/argocd-winnow/winnow/internal/argo"
+)
+
+// Generator returns what an ApplicationSet's Git generator sees.
+func Generator(g *argo.GitGenerator) Reading {
+	r := Reading{Annotated: true}
+	var rules []Rule
+	for _, p := range append(g.Directories[:len(g.Directories):len(g.Directories)], g.Files...) {
+		if argo.Templated(p.Path) || g.Floating() {
+			return Reading{Inferred: Unsure("its Git generator is templated")}
+		}
+	}
+	for _, p := range g.Directories {
+		if !p.Exclude {
+			rules = append(rules, directoryRule(p.Path, excludes(g.Directories)))
+		}
+	}
+	for _, p := range g.Files {
+		if !p.Exclude {
+			rules = append(rules, fileRule(p.Path, excludes(g.Files)))
+		}
+	}
+	r.Declared = NewSet("git generator", rules, nil, "")
+	return r
+}
+
+func excludes(paths []argo.GeneratorPath) []string {
+	var found []string
+	for _, p := range paths {
+		if p.Exclude {
+			found = append(found, p.Path)
+		}
+	}
+	return found
+}
+
+func describe(what, pattern string, excluded []string) string {
+	if len(excluded) == 0 {
+		return what + " " + pattern
+	}
+	return fmt.Sprintf("%s %s excluding %q", what, pattern, excluded)
+}
+
+func directoryRule(pattern string, excluded []string) Rule {
+	return Dirs(StaticDir(pattern), describe("directories", pattern, excluded), func(dir string) bool {
+		for _, exclude := range excluded {
+			if matched, _ := path.Match(exclude, dir); matched {
+				return false
+			}
+		}
+		matched, _ := path.Match(pattern, dir)
+		return matched
+	})
+}
+
+// fileRule covers both of Argo CD's ways to expand a files generator, since a
+// setting of the ApplicationSet controller picks one: a Git pathspec, where *
+// crosses directories, or doublestar. A file counts if either way keeps it.
+func fileRule(pattern string, excluded []string) Rule {
+	keeps := func(compile func(string) func(string) bool) func(string) bool {
+		include := compile(pattern)
+		var exclude []func(string) bool
+		for _, e := range excluded {
+			exclude = append(exclude, compile(e))
+		}
+		return func(p string) bool {
+			for _, match := range exclude {
+				if match(p) {
+					return false
+				}
+			}
+			return include(p)
+		}
+	}
+	old, current := keeps(pathspec), keeps(starGlob)
+	anchor, _ := Join("", StaticDir(pattern))
+	return Pattern(anchor, describe("files", pattern, excluded), func(p string) bool { return old(p) || current(p) })
+}
+
+func starGlob(pattern string) func(string) bool {
+	pattern, _ = Join("", pattern)
+	return func(p string) bool {
+		matched, _ := doublestar.Match(pattern, p)
+		return matched
+	}
+}
+
+func pathspec(pattern string) func(string) bool {
+	pattern, _ = Join("", pattern)
+	wildcards := strings.NewReplacer(`\*`, ".*", `\?`, ".", `\[!`, "[^", `\[\^`, "[^", `\[`, "[", `\]`, "]")
+	expr, err := regexp.Compile("(?s)^" + wildcards.Replace(regexp.QuoteMeta(pattern)) + "$")
+	return func(p string) bool { return Under(p, pattern) || err == nil && expr.MatchString(p) }
+}

@@ -1,0 +1,204 @@
+// Package inputs describes the paths that an app's manifests depend on, and
+// reads the ones that annotations declare. Package infer finds the rest.
+package inputs
+
+import (
+	"fmt"
+	"path"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+	"github.com/gobwas/glob"
+
+	"github.com/argocd-winnow/winnow/internal/repo"
+)
+
+// Rule matches changed paths. Paths are clean and relative to the repository's
+// root, which is "".
+//
+// Every rule has an anchor, the deepest path that holds all that it matches.
+// A change to the anchor or to one of its parents always matches, since that
+// is how a submodule or a linked directory changes.
+type Rule struct {
+	kind   kind
+	anchor string
+	more   *detail // nil for the two common kinds, which keeps them small
+}
+
+type kind uint8
+
+const (
+	kindFile kind = iota
+	kindTree
+	kindPattern
+	kindDirs
+)
+
+type detail struct {
+	text  string
+	match func(path string) bool
+	// shallow is set when only the anchor's direct children can match.
+	shallow bool
+}
+
+// File matches one path, whether or not it exists.
+func File(p string) Rule { return Rule{kind: kindFile, anchor: p} }
+
+// Tree matches a path and everything under it.
+func Tree(p string) Rule { return Rule{kind: kindTree, anchor: p} }
+
+// Pattern matches the paths under anchor for which match is true. Text must
+// describe the rule fully: rules with equal text are taken to be equal.
+func Pattern(anchor, text string, match func(path string) bool) Rule {
+	return Rule{kind: kindPattern, anchor: anchor, more: &detail{text: text, match: match}}
+}
+
+// Children is Pattern for a rule that matches only names directly in dir.
+func Children(dir, text string, match func(name string) bool) Rule {
+	r := Pattern(dir, text, func(p string) bool { return match(path.Base(p)) })
+	r.more.shallow = true
+	return r
+}
+
+// Glob matches as either path.Match or doublestar does, which differ on ** and braces.
+func Glob(pattern string) (Rule, error) {
+	if _, err := path.Match(pattern, ""); err != nil {
+		return Rule{}, fmt.Errorf("%q is not a valid pattern", pattern)
+	}
+	return Pattern(StaticDir(pattern), pattern, func(p string) bool {
+		plain, _ := path.Match(pattern, p)
+		deep, _ := doublestar.Match(pattern, p)
+		return plain || deep
+	}), nil
+}
+
+// Prefix matches paths that start with a string, which may end inside a name.
+func Prefix(prefix string) Rule {
+	return Pattern(parent(prefix), prefix+"...", func(p string) bool { return strings.HasPrefix(p, prefix) })
+}
+
+// Manifests matches the files that Argo CD reads from a plain directory.
+func Manifests(dir string, recurse bool, include, exclude string) (Rule, error) {
+	text := path.Join(dir, "*.{yaml,yml,json,jsonnet}")
+	if recurse {
+		text = path.Join(dir, "**/*.{yaml,yml,json,jsonnet}")
+	}
+	var globs [2]glob.Glob
+	for i, pattern := range []string{include, exclude} {
+		if pattern == "" {
+			continue
+		}
+		g, err := compileGlob(pattern)
+		if err != nil {
+			return Rule{}, fmt.Errorf("%q is not a valid pattern: %w", pattern, err)
+		}
+		globs[i] = g
+		text += fmt.Sprintf(" %s %s", [...]string{"including", "excluding"}[i], pattern)
+	}
+	r := Pattern(dir, text, func(p string) bool {
+		switch path.Ext(p) {
+		case ".yaml", ".yml", ".json", ".jsonnet":
+			rel := strings.TrimPrefix(p[len(dir):], "/")
+			return (globs[0] == nil || globs[0].Match(rel)) && (globs[1] == nil || !globs[1].Match(rel))
+		}
+		return false
+	})
+	r.more.shallow = !recurse
+	return r, nil
+}
+
+// forgiving is a glob that cannot panic, which gobwas/glob does on patterns such as "a{".
+type forgiving struct{ glob.Glob }
+
+func (g forgiving) Match(s string) (matched bool) {
+	defer func() { _ = recover() }()
+	return g.Glob.Match(s)
+}
+
+func compileGlob(pattern string) (g glob.Glob, err error) {
+	defer func() {
+		if recover() != nil {
+			g, err = nil, fmt.Errorf("unbalanced braces")
+		}
+	}()
+	if strings.Count(pattern, "{") != strings.Count(pattern, "}") {
+		return nil, fmt.Errorf("unbalanced braces")
+	}
+	g, err = glob.Compile(pattern)
+	return forgiving{g}, err
+}
+
+// Dirs matches when a directory for which match is true appears or vanishes.
+func Dirs(anchor, text string, match func(dir string) bool) Rule {
+	return Rule{kind: kindDirs, anchor: anchor, more: &detail{text: text, match: match}}
+}
+
+// Anchor returns the path under which an index files the rule.
+func (r Rule) Anchor() string { return r.anchor }
+
+// Exact reports whether the rule matches nothing below its anchor.
+func (r Rule) Exact() bool { return r.kind == kindFile }
+
+// Whole reports whether the rule matches everything below its anchor.
+func (r Rule) Whole() bool { return r.kind == kindTree }
+
+// Matches reports whether a change is one to the rule's paths.
+func (r Rule) Matches(c repo.Change) bool {
+	if c.Dir || r.kind == kindDirs {
+		if c.Dir {
+			return r.kind == kindDirs && r.more.match(c.Path)
+		}
+		return c.Link && (Under(c.Path, r.anchor) || Under(r.anchor, c.Path))
+	}
+	switch {
+	case Under(r.anchor, c.Path):
+		return true
+	case r.kind == kindFile || !Under(c.Path, r.anchor):
+		return false
+	case r.kind == kindTree:
+		return true
+	case r.more.shallow:
+		return parent(c.Path) == r.anchor && r.more.match(c.Path)
+	}
+	// A link may stand for a directory with matching files in it.
+	return c.Link || r.more.match(c.Path)
+}
+
+func (r Rule) String() string {
+	switch r.kind {
+	case kindFile:
+		return r.anchor
+	case kindTree:
+		return path.Join(r.anchor, "**")
+	default:
+		return r.more.text
+	}
+}
+
+// Under reports whether p is dir or lies below it.
+func Under(p, dir string) bool {
+	return dir == "" || strings.HasPrefix(p, dir) && (len(p) == len(dir) || p[len(dir)] == '/')
+}
+
+// Join resolves ref against dir; a ref that starts with a slash starts at the
+// root. The result is false when it leaves the repository.
+func Join(dir, ref string) (string, bool) {
+	if strings.HasPrefix(ref, "/") {
+		dir = ""
+	}
+	p := path.Join(".", dir, ref)
+	if p == "." {
+		return "", true
+	}
+	return p, p != ".." && !strings.HasPrefix(p, "../")
+}
+
+// StaticDir returns the directory of a glob that comes before any wildcard.
+func StaticDir(pattern string) string {
+	if i := strings.IndexAny(pattern, `*?[{\`); i >= 0 {
+		pattern = pattern[:i]
+	}
+	return parent(pattern)
+}
+
+func parent(p string) string { return p[:max(strings.LastIndexByte(p, '/'), 0)] }

@@ -1,0 +1,154 @@
+package journal
+
+import "time"
+
+// The types in this file are stored in Redis and served as JSON, so their
+// field names are a format that later releases must keep reading.
+
+// Trigger is what made winnow look at a ref.
+type Trigger string
+
+// The triggers.
+const (
+	Webhook Trigger = "webhook"
+	Poll    Trigger = "poll"
+	// CatchUp follows a start, a change of leader, or an outage.
+	CatchUp Trigger = "catch-up"
+	// Recheck follows a change to an app, as when Argo CD saw a commit first.
+	Recheck Trigger = "recheck"
+)
+
+// Evidence is what a push was judged on.
+type Evidence string
+
+// The kinds of evidence. With None, no app is skipped.
+const (
+	Git     Evidence = "git"
+	Payload Evidence = "payload"
+	None    Evidence = "none"
+)
+
+// Push is the verdict on one move of a ref. Apps that follow one of Targets
+// in Repo and are in no Verdict were skipped because no input of theirs changed.
+type Push struct {
+	Time time.Time `json:"time"`
+	// Repo is the repository's key, as repo.KeyOf gives it.
+	Repo string `json:"repo"`
+	Ref  string `json:"ref"`
+	// Targets are the targetRevisions that follow the ref, as repo.Target prints them.
+	Targets  []string `json:"targets"`
+	Before   string   `json:"before,omitempty"`
+	After    string   `json:"after,omitempty"`
+	Trigger  Trigger  `json:"trigger"`
+	Evidence Evidence `json:"evidence"`
+	// Note says why the evidence is not Git's diff.
+	Note string `json:"note,omitempty"`
+	// Deliveries are the ids of the webhooks that announced it.
+	Deliveries []string `json:"deliveries,omitempty"`
+	// Commits are the other tips that those webhooks announced, when several pushes were judged as one.
+	Commits []string `json:"commits,omitempty"`
+	// Files are the first of FileCount changed files.
+	Files     []string  `json:"files,omitempty"`
+	FileCount int       `json:"fileCount"`
+	Verdicts  []Verdict `json:"verdicts,omitempty"`
+	// Refreshed and Skipped count Applications, not ApplicationSets.
+	Refreshed int `json:"refreshed"`
+	Skipped   int `json:"skipped"`
+	// Shadow is set when winnow only watched.
+	Shadow bool `json:"shadow,omitempty"`
+	// Repeat is set when Git judged a push that its payload had already been counted for.
+	Repeat bool `json:"repeat,omitempty"`
+}
+
+// Verdict is one decision, and the apps that share it.
+type Verdict struct {
+	// Apps are keys, as argo.Key prints them.
+	Apps []string `json:"apps"`
+	// Type is "normal" or "hard"; or empty for apps skipped although Omitted changed.
+	Type   string   `json:"type,omitempty"`
+	Reason string   `json:"reason"`
+	Detail string   `json:"detail,omitempty"`
+	Files  []string `json:"files,omitempty"`
+	// Omitted are changed inputs that the apps' annotations leave out.
+	Omitted []string `json:"omitted,omitempty"`
+}
+
+// Kind is what happened to an app. It is also the reason of the Kubernetes Event, where there is one.
+type Kind string
+
+// The kinds of event.
+const (
+	RefreshRequested  Kind = "RefreshRequested"
+	RefreshConfirmed  Kind = "RefreshConfirmed"
+	RefreshUnanswered Kind = "RefreshUnanswered"
+	RefreshAbandoned  Kind = "RefreshAbandoned"
+	InvalidAnnotation Kind = "InvalidAnnotation"
+	NarrowAnnotation  Kind = "NarrowAnnotation"
+	ShadowMiss        Kind = "ShadowMiss"
+	HoldStarted       Kind = "HoldStarted"
+	HoldEnded         Kind = "HoldEnded"
+	SyncStarted       Kind = "SyncStarted"
+	SyncOverdue       Kind = "SyncOverdue"
+)
+
+// Event is one step in an app's history.
+type Event struct {
+	Time time.Time `json:"time"`
+	App  string    `json:"app"`
+	Kind Kind      `json:"kind"`
+	// Reason is the decision's or the hold's reason.
+	Reason  string   `json:"reason,omitempty"`
+	Type    string   `json:"type,omitempty"`
+	Commit  string   `json:"commit,omitempty"`
+	Message string   `json:"message,omitempty"`
+	Files   []string `json:"files,omitempty"`
+}
+
+// Delivery is a webhook that was accepted, with one entry per ref.
+type Delivery struct {
+	Time     time.Time `json:"time"`
+	ID       string    `json:"id,omitempty"`
+	Provider string    `json:"provider"`
+	Repo     string    `json:"repo"`
+	Ref      string    `json:"ref"`
+	After    string    `json:"after,omitempty"`
+}
+
+// Hold is an app that waits.
+type Hold struct {
+	App   string    `json:"app"`
+	Since time.Time `json:"since"`
+	// What is "sync" for an enforced app and "refresh" for a best-effort one.
+	What   string `json:"what"`
+	Reason string `json:"reason"`
+	// Message gives the chain, as in "web waits for api, which waits for db: Progressing".
+	Message string `json:"message"`
+}
+
+// Totals sum up every push since Since, including those that the journal has dropped.
+type Totals struct {
+	Since     time.Time `json:"since"`
+	Pushes    int64     `json:"pushes"`
+	Refreshed int64     `json:"refreshed"`
+	Skipped   int64     `json:"skipped"`
+	// ShadowMisses counts the ShadowMiss events.
+	ShadowMisses int64 `json:"shadowMisses"`
+}
+
+// Snapshot is the whole journal. Histories are newest first.
+type Snapshot struct {
+	Totals     Totals     `json:"totals"`
+	Pushes     []Push     `json:"pushes"`
+	Events     []Event    `json:"events"`
+	Deliveries []Delivery `json:"deliveries"`
+	Holds      []Hold     `json:"holds"`
+}
+
+// Store takes the journal's records. No method blocks on I/O.
+type Store interface {
+	AddPush(Push)
+	AddEvent(Event)
+	AddDelivery(Delivery)
+	// SetHolds replaces the current holds.
+	SetHolds([]Hold)
+}

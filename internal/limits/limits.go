@@ -1,0 +1,76 @@
+// Package limits holds every bound on what winnow accepts or keeps. Past one
+// comes a quick refusal or a fallback to refreshing, never a skipped app.
+// docs/limits.md lists the same values.
+package limits
+
+import "time"
+
+// Webhooks.
+const (
+	// BodyBytes is the default largest webhook body, as in Argo CD. Larger: 413.
+	BodyBytes = 50 << 20
+	// BodyBytesInMemory bounds the bodies being read at once. Past it: 503.
+	BodyBytesInMemory = 64 << 20
+	// HeaderTimeout and BodyTimeout cut off a client that sends slowly.
+	HeaderTimeout = 10 * time.Second
+	BodyTimeout   = 15 * time.Second
+	// PayloadFiles bounds the file list kept per ref. A longer list counts as incomplete.
+	PayloadFiles = 5000
+	// PendingUpdates bounds the ref updates per repository that wait for Git's
+	// verdict. Past it they lose their file lists: if Git then fails, every app is refreshed.
+	PendingUpdates = 256
+)
+
+// Git.
+const (
+	// ListTimeout bounds one ls-remote; GitTimeout is the default for any other call.
+	ListTimeout = 15 * time.Second
+	GitTimeout  = 90 * time.Second
+	// GitProcesses bounds the fetches and listings that run at once.
+	GitProcesses = 16
+	// CacheBytes is the default size of all mirrors. Past it the least recently used go.
+	CacheBytes = 2 << 30
+	// DiffFiles bounds one diff. A larger one is unknown, so it refreshes.
+	DiffFiles = 200_000
+	// AwaitCommit is how long winnow keeps asking a lagging Git server for an announced commit.
+	AwaitCommit = 10 * time.Minute
+)
+
+// Inference. Past any of these an app is "not sure".
+const (
+	// FileBytes is the largest file that is fetched and parsed.
+	FileBytes = 4 << 20
+	// ReferenceDepth bounds a chain of files that name each other.
+	ReferenceDepth = 64
+	// SymlinkHops bounds the symbolic links followed for one path.
+	SymlinkHops = 32
+)
+
+// Refreshes and syncs.
+const (
+	// RefreshAttempts bounds the refreshes of one app for one spec and tip.
+	RefreshAttempts = 5
+	// RefreshTimeout and SyncTimeout are the default times that an unanswered request keeps its slot.
+	RefreshTimeout = 30 * time.Second
+	SyncTimeout    = 10 * time.Minute
+	// QueuedEvents bounds the Kubernetes Events not yet written. Past it they are only logged.
+	QueuedEvents = 4096
+)
+
+// Redis and the journal. The oldest entries go first.
+const (
+	// StreamLength bounds the deliveries that wait for the leader.
+	StreamLength = 2000
+	// StreamEntryBytes bounds one of them. A larger one loses its file lists.
+	StreamEntryBytes = 64 << 10
+	// QueuedDeliveries bounds the deliveries that wait inside one replica. Past it: 503.
+	QueuedDeliveries = 1024
+	// JournalPushes and JournalPushBytes bound the judged pushes that are kept.
+	JournalPushes    = 500
+	JournalPushBytes = 8 << 20
+	// JournalFiles bounds the file names kept per push and per verdict.
+	JournalFiles = 50
+	// JournalEvents and JournalDeliveries bound the other two histories.
+	JournalEvents     = 5000
+	JournalDeliveries = 2000
+)
