@@ -143,16 +143,6 @@ func (d *Diff) seenBy(r *inputs.Reading) bool {
 	return seen
 }
 
-// OnlyDeletes reports whether all the given files were deleted.
-func (d *Diff) OnlyDeletes(files []string) bool {
-	for _, file := range files {
-		if i := d.seek(file); i == len(d.changes) || d.changes[i].Op != repo.Deleted {
-			return false
-		}
-	}
-	return len(files) > 0
-}
-
 func (d *Diff) paths(indexes []int) []string {
 	var paths []string
 	for _, i := range indexes[:min(len(indexes), limits.JournalFiles)] {

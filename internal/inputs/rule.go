@@ -39,6 +39,8 @@ type detail struct {
 	match func(path string) bool
 	// shallow is set when only the anchor's direct children can match.
 	shallow bool
+	// stem is how every matching name below the anchor starts.
+	stem string
 }
 
 // File matches one path, whether or not it exists.
@@ -65,16 +67,21 @@ func Glob(pattern string) (Rule, error) {
 	if _, err := path.Match(pattern, ""); err != nil {
 		return Rule{}, fmt.Errorf("%q is not a valid pattern", pattern)
 	}
-	return Pattern(StaticDir(pattern), pattern, func(p string) bool {
+	r := Pattern(StaticDir(pattern), pattern, func(p string) bool {
 		plain, _ := path.Match(pattern, p)
 		deep, _ := doublestar.Match(pattern, p)
 		return plain || deep
-	}), nil
+	})
+	literal := pattern[:strings.IndexAny(pattern+"*", `*?[{\`)]
+	r.more.stem = strings.TrimPrefix(literal[len(r.anchor):], "/")
+	return r, nil
 }
 
 // Prefix matches paths that start with a string, which may end inside a name.
 func Prefix(prefix string) Rule {
-	return Pattern(parent(prefix), prefix+"...", func(p string) bool { return strings.HasPrefix(p, prefix) })
+	r := Pattern(parent(prefix), prefix+"...", func(p string) bool { return strings.HasPrefix(p, prefix) })
+	r.more.stem = strings.TrimPrefix(prefix[len(r.anchor):], "/")
+	return r
 }
 
 // Manifests matches the files that Argo CD reads from a plain directory.
@@ -136,6 +143,19 @@ func Dirs(anchor, text string, match func(dir string) bool) Rule {
 // Anchor returns the path under which an index files the rule.
 func (r Rule) Anchor() string { return r.anchor }
 
+// Stem returns how every name that the rule matches directly below its anchor starts.
+func (r Rule) Stem() string {
+	if r.more == nil {
+		return ""
+	}
+	return r.more.stem
+}
+
+// Equal reports whether two rules match the same changes.
+func (r Rule) Equal(o Rule) bool {
+	return r.kind == o.kind && r.anchor == o.anchor && (r.more == nil || r.more.text == o.more.text)
+}
+
 // Exact reports whether the rule matches nothing below its anchor.
 func (r Rule) Exact() bool { return r.kind == kindFile }
 
@@ -161,7 +181,7 @@ func (r Rule) Matches(c repo.Change) bool {
 		return parent(c.Path) == r.anchor && r.more.match(c.Path)
 	}
 	// A link may stand for a directory with matching files in it.
-	return c.Link || r.more.match(c.Path)
+	return c.Link && strings.HasPrefix(strings.TrimPrefix(c.Path[len(r.anchor):], "/"), r.more.stem) || r.more.match(c.Path)
 }
 
 func (r Rule) String() string {

@@ -102,6 +102,8 @@ type Event struct {
 	Commit  string   `json:"commit,omitempty"`
 	Message string   `json:"message,omitempty"`
 	Files   []string `json:"files,omitempty"`
+	// Routine marks a hold that ends by itself, such as waiting for a dependency to sync.
+	Routine bool `json:"-"`
 }
 
 // Delivery is a webhook that was accepted, with one entry per ref.

@@ -1,0 +1,21 @@
+package argo
+
+import "errors"
+
+// Refresh is a request to compare an app again.
+type Refresh struct {
+	// Type is "normal" or "hard".
+	Type string
+	// Hydrate is the same for a hydrator's dry source, or empty.
+	Hydrate string
+}
+
+// SyncRequest is a request to sync an app at the revisions of its last comparison.
+type SyncRequest struct {
+	Prune bool
+	// After becomes the operation's AfterInfo.
+	After string
+}
+
+// ErrBusy says that a request was not made because the app is no longer as it was seen.
+var ErrBusy = errors.New("the app has changed")

@@ -1,0 +1,132 @@
+// Package settings holds what operators change while winnow runs. Each setting
+// is both a flag and a key of the ConfigMap winnow-config, and the key wins.
+package settings
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/argocd-winnow/winnow/internal/argo"
+	"github.com/argocd-winnow/winnow/internal/repo"
+)
+
+// Settings is one valid set of values. It is immutable once in use.
+type Settings struct {
+	Shadow        bool
+	RefreshNarrow bool
+	Aliases       repo.Aliases
+	LogLevel      slog.Level
+
+	MaxRefreshes int
+	MaxSyncs     int
+	// MaxClusterSyncs is the cap per destination cluster, or 0 for none.
+	MaxClusterSyncs int
+	CrossProject    ProjectPairs
+	TeardownGuard   bool
+}
+
+// Field describes one setting.
+type Field struct {
+	Name, Default, Usage string
+	set                  func(s *Settings, value string) error
+}
+
+// Fields lists every setting.
+func Fields() []Field {
+	return []Field{
+		{"mode", "enforce", "enforce, or shadow: decide and record, write nothing, forward every request",
+			func(s *Settings, v string) error { return choose(&s.Shadow, v, "enforce", "shadow") }},
+		{"narrow-annotations", "warn", "warn, or refresh, when a push changes an input that an app's annotation leaves out",
+			func(s *Settings, v string) error { return choose(&s.RefreshNarrow, v, "warn", "refresh") }},
+		{"repo-aliases", "", "URL=URL pairs that name the same repository, separated by commas",
+			func(s *Settings, v string) (err error) { s.Aliases, err = repo.ParseAliases(v); return err }},
+		{"loglevel", "info", "debug, info, warn or error", setLevel},
+		{"max-inflight-refreshes", "20", "most refreshes that Argo CD has not yet answered",
+			func(s *Settings, v string) error { return count(&s.MaxRefreshes, v, 1) }},
+		{"max-inflight-syncs", "10", "most syncs of ordered apps that run at once",
+			func(s *Settings, v string) error { return count(&s.MaxSyncs, v, 1) }},
+		{"max-inflight-syncs-per-cluster", "0", "the same for each destination cluster; 0 sets no cap",
+			func(s *Settings, v string) error { return count(&s.MaxClusterSyncs, v, 0) }},
+		{"cross-project-dependencies", "", "FROM:TO pairs of AppProjects (globs) whose apps may depend on each other's, separated by commas",
+			func(s *Settings, v string) (err error) { s.CrossProject, err = ParseProjectPairs(v); return err }},
+		{"teardown-guard", "false", "keep the list of dependents that the teardown admission policy reads",
+			func(s *Settings, v string) error { return choose(&s.TeardownGuard, v, "false", "true") }},
+	}
+}
+
+// Default returns the settings that hold when nothing is set.
+func Default() *Settings {
+	s := &Settings{}
+	for _, f := range Fields() {
+		_ = f.set(s, f.Default) // A test holds the defaults to be valid.
+	}
+	return s
+}
+
+// With returns a copy with the given values, or an error that names each key that is wrong.
+func (s *Settings) With(values map[string]string) (*Settings, error) {
+	next, fields := *s, Fields()
+	var errs []error
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		if i := slices.IndexFunc(fields, func(f Field) bool { return f.Name == name }); i < 0 {
+			errs = append(errs, fmt.Errorf("%s: there is no such setting", name))
+		} else if err := fields[i].set(&next, strings.TrimSpace(values[name])); err != nil {
+			errs = append(errs, fmt.Errorf("%s: %w", name, err))
+		}
+	}
+	return &next, errors.Join(errs...)
+}
+
+func choose(field *bool, value, off, on string) error {
+	if value != off && value != on {
+		return fmt.Errorf("%q is neither %s nor %s", value, off, on)
+	}
+	*field = value == on
+	return nil
+}
+
+func count(field *int, value string, least int) error {
+	n, err := strconv.Atoi(value)
+	if err != nil || n < least {
+		return fmt.Errorf("%q is not a whole number of at least %d", value, least)
+	}
+	*field = n
+	return nil
+}
+
+func setLevel(s *Settings, value string) error {
+	level, ok := map[string]slog.Level{
+		"debug": slog.LevelDebug, "info": slog.LevelInfo, "warn": slog.LevelWarn, "warning": slog.LevelWarn, "error": slog.LevelError,
+	}[strings.ToLower(value)]
+	if !ok {
+		return fmt.Errorf("%q is not debug, info, warn or error", value)
+	}
+	s.LogLevel = level
+	return nil
+}
+
+// ProjectPairs lists which projects' apps may depend on which others'.
+type ProjectPairs [][2]string
+
+// ParseProjectPairs reads "FROM:TO" pairs of globs, separated by commas or white space.
+func ParseProjectPairs(text string) (ProjectPairs, error) {
+	var pairs ProjectPairs
+	for pair := range strings.FieldsSeq(strings.ReplaceAll(text, ",", " ")) {
+		from, to, _ := strings.Cut(pair, ":")
+		if from == "" || to == "" {
+			return nil, fmt.Errorf("%q is not of the form FROM:TO", pair)
+		}
+		pairs = append(pairs, [2]string{from, to})
+	}
+	return pairs, nil
+}
+
+// Allows reports whether an app in one project may depend on an app in another.
+func (p ProjectPairs) Allows(from, to string) bool {
+	return from == to || slices.ContainsFunc(p, func(pair [2]string) bool { return argo.Glob(pair[0], from) && argo.Glob(pair[1], to) })
+}
