@@ -32,6 +32,7 @@ const (
 	kindTree
 	kindPattern
 	kindDirs
+	kindPresence
 )
 
 type detail struct {
@@ -140,6 +141,9 @@ func Dirs(anchor, text string, match func(dir string) bool) Rule {
 	return Rule{kind: kindDirs, anchor: anchor, more: &detail{text: text, match: match}}
 }
 
+// Presence matches when a file or directory appears or vanishes, but not when its content changes.
+func Presence(p string) Rule { return Rule{kind: kindPresence, anchor: p} }
+
 // Anchor returns the path under which an index files the rule.
 func (r Rule) Anchor() string { return r.anchor }
 
@@ -164,6 +168,12 @@ func (r Rule) Whole() bool { return r.kind == kindTree }
 
 // Matches reports whether a change is one to the rule's paths.
 func (r Rule) Matches(c repo.Change) bool {
+	if r.kind == kindPresence {
+		if c.Dir {
+			return c.Path == r.anchor
+		}
+		return Under(r.anchor, c.Path) && (c.Op != repo.Modified || c.Link)
+	}
 	if c.Dir || r.kind == kindDirs {
 		if c.Dir {
 			return r.kind == kindDirs && r.more.match(c.Path)
@@ -190,6 +200,8 @@ func (r Rule) String() string {
 		return r.anchor
 	case kindTree:
 		return path.Join(r.anchor, "**")
+	case kindPresence:
+		return path.Join(".", r.anchor) + " (whether it exists)"
 	default:
 		return r.more.text
 	}

@@ -1,0 +1,86 @@
+package infer
+
+import (
+	"math"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+)
+
+const (
+	// cacheBytes bounds a Cache. A result counts as the size of its file, which is usually more.
+	cacheBytes = 32 << 20
+	// entryBytes is what an entry costs besides.
+	entryBytes = 256
+)
+
+// Cache keeps parse results by blob id, from one commit to the next. The least
+// recently used go first. It is for one goroutine at a time.
+type Cache struct {
+	entries *simplelru.LRU[cacheKey, cached]
+	bytes   int
+}
+
+// format tells apart the parsers that may read one blob.
+type format uint8
+
+const (
+	asLink format = iota
+	asText
+	asOverride
+	asKustomization
+	asPlugins
+	asDependencies
+	asTemplate
+	asJsonnet
+)
+
+type cacheKey struct {
+	format format
+	id     string
+}
+
+type cached struct {
+	value any
+	err   error
+	bytes int
+}
+
+// NewCache returns an empty cache.
+func NewCache() *Cache {
+	c := &Cache{}
+	// The only error is for a size that is not positive.
+	c.entries, _ = simplelru.NewLRU(math.MaxInt, func(_ cacheKey, e cached) { c.bytes -= e.bytes })
+	return c
+}
+
+func (c *Cache) add(key cacheKey, e cached) {
+	c.bytes += e.bytes
+	c.entries.Add(key, e)
+	for c.bytes > cacheBytes {
+		c.entries.RemoveOldest()
+	}
+}
+
+// parse returns what a parser makes of a file. When the file cannot be read or
+// parsed, it records the doubt and returns false.
+func parse[T any](b *builder, f found, as format, parser func([]byte) (T, error)) (value T, ok bool) {
+	key := cacheKey{as, f.id}
+	e, hit := b.cache.entries.Get(key)
+	if !hit {
+		data, err := b.objects.Blob(b.ctx, f.id)
+		if err != nil {
+			b.failed(f.path, err)
+			return value, false
+		}
+		e.value, e.err = parser(data)
+		if e.bytes = entryBytes; as != asText {
+			e.bytes += len(data)
+		}
+		b.cache.add(key, e)
+	}
+	if e.err != nil {
+		b.doubt("%s does not parse: %s", f.path, brief(e.err.Error()))
+		return value, false
+	}
+	return e.value.(T), true
+}
