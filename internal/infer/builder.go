@@ -69,11 +69,6 @@ func (b *builder) addFile(p string) {
 	b.files[p] = true
 }
 
-// addProbe records a place where a tool looks by itself, and found nothing.
-func (b *builder) addProbe(p string) {
-	b.add(inputs.Pattern(p, p+" (if created)", func(string) bool { return true }))
-}
-
 func (b *builder) use(s *inputs.Set) { b.uses = append(b.uses, s) }
 
 // finish returns the Set. Equal sets of one commit are one value.
@@ -89,11 +84,10 @@ func (b *builder) finish() *inputs.Set {
 	if len(names) > 0 {
 		b.add(namesRule(b.home, names))
 	}
-	order := func(x, y inputs.Rule) int {
+	slices.SortFunc(b.rules, func(x, y inputs.Rule) int {
 		return cmp.Or(strings.Compare(x.Anchor(), y.Anchor()), strings.Compare(x.String(), y.String()))
-	}
-	slices.SortFunc(b.rules, order)
-	rules := slices.CompactFunc(b.rules, func(x, y inputs.Rule) bool { return order(x, y) == 0 && x.Exact() == y.Exact() })
+	})
+	rules := slices.CompactFunc(b.rules, inputs.Rule.Equal)
 
 	seen := map[*inputs.Set]bool{nil: true}
 	uses := slices.DeleteFunc(b.uses, func(s *inputs.Set) bool {

@@ -67,7 +67,7 @@ func parse[T any](b *builder, f found, as format, parser func([]byte) (T, error)
 	key := cacheKey{as, f.id}
 	e, hit := b.cache.entries.Get(key)
 	if !hit {
-		data, err := b.objects.Blob(b.ctx, f.id)
+		data, err := b.blob(f.id)
 		if err != nil {
 			b.failed(f.path, err)
 			return value, false
@@ -83,4 +83,16 @@ func parse[T any](b *builder, f found, as format, parser func([]byte) (T, error)
 		return value, false
 	}
 	return e.value.(T), true
+}
+
+// blob asks once for a file that cannot be had, however many apps read it.
+func (b *builder) blob(id string) ([]byte, error) {
+	if err := b.unreadable[id]; err != nil {
+		return nil, err
+	}
+	data, err := b.objects.Blob(b.ctx, id)
+	if err != nil {
+		b.unreadable[id] = err
+	}
+	return data, err
 }

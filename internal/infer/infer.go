@@ -41,14 +41,16 @@ type Commit struct {
 	root    *directory
 	scopes  map[scopeKey]*scope
 	sets    map[inputs.ID]*inputs.Set
-	err     error
+	// unreadable holds the failures to read a blob, by its id.
+	unreadable map[string]error
+	err        error
 }
 
 // At returns a reader of the given commit.
 func At(objects Objects, cache *Cache, commit string, opts Options) *Commit {
 	return &Commit{
 		objects: objects, cache: cache, opts: opts, root: &directory{id: commit},
-		scopes: map[scopeKey]*scope{}, sets: map[inputs.ID]*inputs.Set{},
+		scopes: map[scopeKey]*scope{}, sets: map[inputs.ID]*inputs.Set{}, unreadable: map[string]error{},
 	}
 }
 

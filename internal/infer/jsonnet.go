@@ -82,7 +82,7 @@ func (im *importer) find(b *builder, search []string, i jsonnetImport) {
 		}
 		f := b.resolve(p)
 		if f.state == missing {
-			b.addProbe(f.path)
+			b.add(inputs.Probe(f.path))
 			continue
 		}
 		if b.record(f); i.code {

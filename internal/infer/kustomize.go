@@ -92,7 +92,7 @@ func (b *builder) resource(dir, ref string) {
 	if f.state != isFile && mayBeRemote(ref) {
 		b.remote(ref)
 		if f.state == missing {
-			b.addProbe(f.path)
+			b.add(inputs.Probe(f.path))
 			return
 		}
 	}
@@ -192,7 +192,7 @@ func (b *builder) inflate(dir string, c inflation) {
 	if config := c.globals.ConfigHome; config != "" && !path.IsAbs(config) {
 		// Helm takes this from its working directory, which under Argo CD is the root.
 		if p, inside := inputs.Join("", config); inside && b.resolve(p).state == missing {
-			b.addProbe(b.resolve(p).path)
+			b.add(inputs.Probe(b.resolve(p).path))
 		} else if inside {
 			b.whole(p)
 		}
@@ -215,7 +215,7 @@ func (b *builder) inflate(dir string, c inflation) {
 		case f.state == isDir:
 			b.helm(f.dir, values)
 		case f.state == missing && c.repo != "":
-			b.addProbe(f.path)
+			b.add(inputs.Probe(f.path))
 		default:
 			// Kustomize builds no dependencies, so a chart in a submodule reads nothing outside it.
 			b.record(f)

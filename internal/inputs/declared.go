@@ -3,10 +3,12 @@ package inputs
 import (
 	"fmt"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/argocd-winnow/winnow/internal/argo"
+	"github.com/argocd-winnow/winnow/internal/repo"
 )
 
 // PathAnnotations are the annotations that bear on an app's inputs.
@@ -229,4 +231,16 @@ func (r *Reading) InSight(file string) bool {
 		}
 	}
 	return false
+}
+
+// StockRefreshes reports whether Argo CD's own webhook handler refreshes an app
+// for a push to one of its sources, given a payload that lists every file.
+func StockRefreshes(app *argo.App, from int, changes []repo.Change) bool {
+	source := app.Source(from)
+	r := Reading{Sight: sight(app.Annotations.Get(argo.GeneratePathsAnnotation), source.Path)}
+	if app.Dry != nil && from != argo.DrySource {
+		r.Sight = []string{source.Path}
+	}
+	return len(r.Sight) == 0 || len(changes) == 0 ||
+		slices.ContainsFunc(changes, func(c repo.Change) bool { return !c.Dir && r.InSight(c.Path) })
 }

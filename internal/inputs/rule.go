@@ -33,6 +33,7 @@ const (
 	kindPattern
 	kindDirs
 	kindPresence
+	kindProbe
 )
 
 type detail struct {
@@ -144,6 +145,9 @@ func Dirs(anchor, text string, match func(dir string) bool) Rule {
 // Presence matches when a file or directory appears or vanishes, but not when its content changes.
 func Presence(p string) Rule { return Rule{kind: kindPresence, anchor: p} }
 
+// Probe is Tree for a place where a tool looks by itself, and has found nothing.
+func Probe(p string) Rule { return Rule{kind: kindProbe, anchor: p} }
+
 // Anchor returns the path under which an index files the rule.
 func (r Rule) Anchor() string { return r.anchor }
 
@@ -166,6 +170,12 @@ func (r Rule) Exact() bool { return r.kind == kindFile }
 // Whole reports whether the rule matches everything below its anchor.
 func (r Rule) Whole() bool { return r.kind == kindTree }
 
+// Shallow reports whether only the anchor's direct children can match.
+func (r Rule) Shallow() bool { return r.more != nil && r.more.shallow }
+
+// Hypothetical reports whether the rule stands for no file's content, as things are.
+func (r Rule) Hypothetical() bool { return r.kind == kindPresence || r.kind == kindProbe }
+
 // Matches reports whether a change is one to the rule's paths.
 func (r Rule) Matches(c repo.Change) bool {
 	if r.kind == kindPresence {
@@ -185,7 +195,7 @@ func (r Rule) Matches(c repo.Change) bool {
 		return true
 	case r.kind == kindFile || !Under(c.Path, r.anchor):
 		return false
-	case r.kind == kindTree:
+	case r.kind == kindTree || r.kind == kindProbe:
 		return true
 	case r.more.shallow:
 		return parent(c.Path) == r.anchor && r.more.match(c.Path)
@@ -200,6 +210,8 @@ func (r Rule) String() string {
 		return r.anchor
 	case kindTree:
 		return path.Join(r.anchor, "**")
+	case kindProbe:
+		return r.anchor + " (if created)"
 	case kindPresence:
 		return path.Join(".", r.anchor) + " (whether it exists)"
 	default:

@@ -1,0 +1,149 @@
+package appfile
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/charmap"
+	"golang.org/x/text/encoding/unicode"
+)
+
+// maxDepth is far beyond any real object's nesting.
+const maxDepth = 200
+
+// toUTF8 decodes what Windows tools write. Guessed is set when the encoding had no mark of its own.
+func toUTF8(data []byte) (text []byte, guessed bool) {
+	var from encoding.Encoding
+	switch {
+	case len(data) < 2:
+	case data[0] == 0xff && data[1] == 0xfe, data[0] != 0 && data[1] == 0:
+		from = unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)
+	case data[0] == 0xfe && data[1] == 0xff, data[0] == 0 && data[1] != 0:
+		from = unicode.UTF16(unicode.BigEndian, unicode.UseBOM)
+	case !utf8.Valid(data):
+		from, guessed = charmap.Windows1252, true
+	}
+	if from != nil {
+		if decoded, err := from.NewDecoder().Bytes(data); err == nil {
+			data = decoded
+		}
+	}
+	// Files that were joined end to end have a byte order mark each.
+	const mark = "\ufeff"
+	data = bytes.TrimLeft(data, mark)
+	if bytes.Contains(data, []byte("\n"+mark)) {
+		data = bytes.ReplaceAll(data, []byte("\n"+mark), []byte("\n"))
+	}
+	return data, guessed
+}
+
+// text reads each document of a file.
+func (l *loader) text(name string, data []byte) error {
+	var jsonErr error
+	// JSON has its own reader, since YAML takes neither a stream of values nor all of JSON's escapes.
+	if start := bytes.TrimSpace(data); len(start) > 0 && (start[0] == '{' || start[0] == '[') {
+		if jsonErr = checkJSON(data); jsonErr == nil {
+			return l.json(name, data)
+		}
+	}
+	decoder := yaml.NewDecoder(bytes.NewReader(data))
+	for n := 1; ; n++ {
+		var doc yaml.Node
+		switch err := decoder.Decode(&doc); {
+		case errors.Is(err, io.EOF):
+			return nil
+		case err != nil && jsonErr != nil:
+			return jsonErr
+		case err != nil:
+			return fmt.Errorf("document %d: %s", n, strings.TrimPrefix(err.Error(), "yaml: "))
+		}
+		budget := newBudget(len(data))
+		for _, root := range doc.Content {
+			if err := l.object(name, root, "", budget, 0); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// checkJSON also bounds the nesting, as encoding/json does for any whole value.
+func checkJSON(data []byte) error {
+	for decoder := json.NewDecoder(bytes.NewReader(data)); ; {
+		err := decoder.Decode(new(json.RawMessage))
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err == nil {
+			continue
+		}
+		offset := int64(len(data))
+		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+			offset = min(offset, syntax.Offset)
+		}
+		return fmt.Errorf("line %d: %w", 1+bytes.Count(data[:offset], []byte("\n")), err)
+	}
+}
+
+func (l *loader) json(name string, data []byte) error {
+	r := &jsonReader{Decoder: json.NewDecoder(bytes.NewReader(data)), data: data, line: 1}
+	r.UseNumber()
+	for r.More() {
+		root, err := r.node()
+		if err == nil {
+			err = l.object(name, root, "", newBudget(len(data)), 0)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// jsonReader turns JSON into YAML's nodes, so that one set of rules serves both.
+type jsonReader struct {
+	*json.Decoder
+	data []byte
+	// line is that of offset.
+	line   int
+	offset int64
+}
+
+func (r *jsonReader) node() (*yaml.Node, error) {
+	token, err := r.Token()
+	if err != nil {
+		return nil, err
+	}
+	r.line += bytes.Count(r.data[r.offset:r.InputOffset()], []byte("\n"))
+	r.offset = r.InputOffset()
+	n := &yaml.Node{Kind: yaml.ScalarNode, Line: r.line}
+	switch t := token.(type) {
+	case string:
+		n.Tag, n.Value, n.Style = "!!str", t, yaml.DoubleQuotedStyle
+	case json.Number:
+		n.Tag, n.Value = "!!float", t.String()
+	case bool:
+		n.Tag, n.Value = "!!bool", strconv.FormatBool(t)
+	case json.Delim:
+		if n.Kind = yaml.SequenceNode; t == '{' {
+			n.Kind = yaml.MappingNode
+		}
+		for r.More() {
+			child, err := r.node()
+			if err != nil {
+				return nil, err
+			}
+			n.Content = append(n.Content, child)
+		}
+		_, err = r.Token()
+	default:
+		n.Tag = "!!null"
+	}
+	return n, err
+}

@@ -1,0 +1,81 @@
+package offline
+
+import (
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/argocd-winnow/winnow/internal/argo"
+)
+
+// WriteText writes a section for each app, and then the findings. With brief, it leaves out the inputs that are in order.
+func (a *Audit) WriteText(w io.Writer, brief bool) error {
+	p := newPage(w)
+	for i := range a.Apps {
+		if app := &a.Apps[i]; !brief || app.Status != Right && app.Status != Inferred {
+			app.write(p, brief)
+		}
+	}
+	p.line("%s of %s at %s", count(len(a.Apps), "app"), string(a.Repo), shortID(a.Commit))
+	for _, status := range []Status{Narrow, Invalid, NotSure, Always, Wide, Right, Inferred} {
+		if n := a.Count(status); n > 0 {
+			p.line("  %6s\t%s\t%s", number(n), status, status.meaning())
+		}
+	}
+	return p.close()
+}
+
+func (s Status) meaning() string {
+	switch s {
+	case Narrow:
+		return "the annotation leaves out an input, so a change can be missed"
+	case Invalid:
+		return "the annotation cannot be read, so every push refreshes"
+	case NotSure:
+		return "some inputs cannot be known; with no annotation, every push refreshes"
+	case Always:
+		return "every push refreshes, as its owner asks"
+	case Wide:
+		return "the annotation causes needless refreshes"
+	case Right:
+		return "the annotation matches the inputs"
+	}
+	return "no annotation, and none needed"
+}
+
+func (a *AppAudit) write(p *page, brief bool) {
+	p.line("%s: %s", a.App, a.Status)
+	if a.Detail != "" {
+		p.line("  because:\t%s", a.Detail)
+	}
+	for _, name := range slices.Sorted(maps.Keys(a.Annotations)) {
+		p.line("  has:\t%s: %q", name, a.Annotations[name])
+	}
+	if a.ExcessCount > 0 {
+		p.line("  needless:\t%s: %s", count(a.ExcessCount, "file"), some(a.Excess, 3))
+	}
+	if a.Suggested != "" && a.Status != Right {
+		p.line("  suggested:\t%s: %q", argo.GeneratePathsAnnotation, a.Suggested)
+	}
+	var chain string
+	for _, in := range a.Inputs {
+		_, omitted := slices.BinarySearch(a.Omitted, in.Path)
+		if brief && !omitted {
+			continue
+		}
+		if via := strings.Join(slices.Concat([]string{"the Application"}, in.Via), " > "); via != chain {
+			chain = via
+			p.line("  via %s", strings.TrimPrefix(via, "the Application > "))
+		}
+		var notes string
+		if in.Missing {
+			notes += "  (does not exist)"
+		}
+		if omitted {
+			notes += "  <- left out"
+		}
+		p.line("    %s%s", in.Path, notes)
+	}
+	p.line("")
+}

@@ -1,0 +1,128 @@
+package offline
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/argocd-winnow/winnow/internal/argo"
+	"github.com/argocd-winnow/winnow/internal/decide"
+	"github.com/argocd-winnow/winnow/internal/infer"
+	"github.com/argocd-winnow/winnow/internal/inputs"
+	"github.com/argocd-winnow/winnow/internal/mirror"
+)
+
+// subject is an app or a set, with those of its sources or generators that are in scope.
+type subject struct {
+	key   argo.Key
+	parts []part
+}
+
+type part struct {
+	follower
+	readings []inputs.Reading
+}
+
+// subjects groups followers by name, sorted. Files may give two objects one name.
+func subjects(followers []follower) []*subject {
+	var all []*subject
+	byKey := map[argo.Key]*subject{}
+	for _, f := range followers {
+		p := part{follower: f}
+		var key argo.Key
+		if f.app != nil {
+			key, p.readings = f.app.Key, inputs.Readings(f.app, f.source)
+		} else {
+			key, p.readings = f.set.Key, []inputs.Reading{inputs.Generator(f.generator)}
+		}
+		if byKey[key] == nil {
+			byKey[key] = &subject{key: key}
+			all = append(all, byKey[key])
+		}
+		byKey[key].parts = append(byKey[key].parts, p)
+	}
+	slices.SortFunc(all, func(a, b *subject) int { return a.key.Compare(b.key) })
+	return all
+}
+
+func (s *subject) name() string { return s.key.Namespace + "/" + s.key.Name }
+
+// readings visits each of the subject's readings.
+func (s *subject) readings(yield func(*part, *inputs.Reading) bool) {
+	for i := range s.parts {
+		for j := range s.parts[i].readings {
+			if !yield(&s.parts[i], &s.parts[i].readings[j]) {
+				return
+			}
+		}
+	}
+}
+
+// inferAt brings the readings to a commit. Since is the diff from the commit
+// that they are at; those that it cannot have changed stay.
+func (s *Scope) inferAt(ctx context.Context, commit string, since *decide.Diff) (unread, err error) {
+	at := infer.At(s.clone, s.cache, commit, s.opts.Infer)
+	for _, sub := range s.subjects {
+		for p, r := range sub.readings {
+			if p.app != nil && (r.Inferred == nil || r.Inferred.Doubt() != "" || since.Touches(r.Inferred)) {
+				r.Inferred = at.Reading(ctx, p.app, r.By, r.From)
+			}
+		}
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
+	}
+	return at.Err(), nil
+}
+
+// inferAll reads every app at a commit.
+func (s *Scope) inferAll(ctx context.Context, commit string) error {
+	unread, err := s.inferAt(ctx, commit, &decide.Diff{})
+	s.warnUnread(unread)
+	return err
+}
+
+func (s *Scope) warnUnread(err error) {
+	if err != nil {
+		s.opts.Warn(fmt.Sprintf("%v; the apps that need it count as not sure", err))
+	}
+}
+
+func (s *Scope) diff(ctx context.Context, from, to string) (*decide.Diff, error) {
+	changes, err := s.clone.Diff(ctx, from, to)
+	if errors.Is(err, mirror.ErrTooLarge) {
+		return decide.Unknown(decide.UnknownCommit, err.Error()), nil
+	} else if err != nil {
+		return nil, err
+	}
+	return decide.Changed(changes), nil
+}
+
+func (s *Scope) judge(sub *subject, diff *decide.Diff) decide.Decision {
+	verdict := decide.Decision{Reason: decide.Unchanged}
+	for _, p := range sub.parts {
+		verdict = decide.Merge(verdict, decide.Source(p.readings, diff, s.opts.Decide))
+	}
+	return verdict
+}
+
+// invalid says what is wrong with the subject's annotations, if anything is.
+func (s *subject) invalid() string {
+	for _, r := range s.readings {
+		if r.Invalid != "" {
+			return r.Invalid
+		}
+	}
+	return ""
+}
+
+// everything says why every push refreshes the subject, if it does.
+func (s *subject) everything() (decide.Reason, string) {
+	for _, r := range s.readings {
+		if reason, detail := decide.Everything(r); reason != "" {
+			return reason, detail
+		}
+	}
+	return "", ""
+}

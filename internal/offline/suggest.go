@@ -1,0 +1,98 @@
+package offline
+
+import (
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/argocd-winnow/winnow/internal/argo"
+	"github.com/argocd-winnow/winnow/internal/inputs"
+)
+
+// suggestion holds entries of manifest-generate-paths, from the root: a path
+// with all that is below it, or "dir/*" for a directory's own files. Argo CD
+// and winnow read both alike. It names directories where it can, so that it
+// stays right when a file is added.
+type suggestion map[string]bool
+
+func suggest(sub *subject, inferred *inputs.Set, files *listing, isInput map[string]bool) suggestion {
+	s := suggestion{}
+	// A directory is named whole unless it holds someone else's manifests further down.
+	addDir := func(dir string) {
+		shared := slices.ContainsFunc(files.under(dir), func(p string) bool {
+			ext := path.Ext(p)
+			return (ext == ".yaml" || ext == ".yml" || ext == ".json") && !isInput[p] && parent(p) != dir
+		})
+		if shared && writable(dir) == dir {
+			s[path.Join(dir, "*")] = true
+		} else {
+			s[writable(dir)] = true
+		}
+	}
+	for _, p := range sub.parts {
+		source := p.app.Source(p.source)
+		if dir, inside := inputs.Join("", source.Path); inside && len(files.under(dir)) > 0 && !source.RefOnly() && (p.app.Dry == nil || p.source == argo.DrySource) {
+			addDir(dir) // An override file may appear here.
+		}
+	}
+	inferred.Walk(func(set *inputs.Set, _ []string) {
+		for _, rule := range set.Rules() {
+			holder, held := files.holder(rule.Anchor())
+			switch {
+			case rule.Hypothetical(), holder == ".gitmodules":
+			case held:
+				s[writable(holder)] = true
+			case rule.Shallow():
+				addDir(rule.Anchor())
+			case !rule.Exact():
+				s[writable(rule.Anchor())] = true
+			}
+		}
+	})
+	return s
+}
+
+// writable returns the nearest path at or above p that an annotation can spell.
+func writable(p string) string {
+	for strings.ContainsAny(p, ";*?[{\\\n\r") || strings.TrimSpace(p) != p {
+		p = parent(p)
+	}
+	return p
+}
+
+func parent(p string) string { return p[:max(strings.LastIndexByte(p, '/'), 0)] }
+
+func (s suggestion) covers(p string) bool {
+	return s[p] || s[path.Join(parent(p), "*")] || s.coversAbove(p)
+}
+
+func (s suggestion) coversAbove(p string) bool {
+	for p != "" {
+		if p = parent(p); s[p] {
+			return true
+		}
+	}
+	return false
+}
+
+// annotation spells the entries, without those that others imply.
+func (s suggestion) annotation(app *argo.App, files *listing) string {
+	// A relative entry applies to every source, so only an app with one gets any.
+	home, relative := "", !app.Multi
+	if relative {
+		home, _ = inputs.Join("", app.Source(slices.Min(app.SourceIndexes())).Path)
+	}
+	var own, others []string
+	for _, entry := range slices.Sorted(maps.Keys(s)) {
+		siblings := path.Join(parent(entry), "*")
+		switch {
+		case s.coversAbove(entry), entry != siblings && s[siblings] && files.has(entry):
+		case relative && inputs.Under(entry, home):
+			own = append(own, path.Join(".", entry[len(home):]))
+		default:
+			others = append(others, "/"+entry)
+		}
+	}
+	return strings.Join(append(own, others...), ";")
+}
