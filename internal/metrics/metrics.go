@@ -77,3 +77,11 @@ func New(reg prometheus.Registerer) *Metrics {
 		Build:         gauges("winnow_build_info", "Always 1.", "version"),
 	}
 }
+
+// AddRepo starts a repository's counters at zero, so that a rate sees their first rise.
+func (m *Metrics) AddRepo(repo string) {
+	m.Skipped.WithLabelValues(repo)
+	m.ShadowMisses.WithLabelValues(repo)
+	m.Pushes.WithLabelValues(repo, "webhook")
+	m.Pushes.WithLabelValues(repo, "poll")
+}

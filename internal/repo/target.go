@@ -143,3 +143,6 @@ func (t Target) Follows(ref, head string) bool {
 func (t Target) ExactName(ref string) bool {
 	return !t.IsHead() && (!t.IsRange() || ref == Heads+t.Revision) && t.Follows(ref, "")
 }
+
+// IsBranch reports whether a full ref name is a branch's.
+func IsBranch(ref string) bool { return strings.HasPrefix(ref, Heads) }
