@@ -29,6 +29,7 @@ type Metrics struct {
 	OldestHold    prometheus.Gauge
 	Syncs         prometheus.Counter
 	SyncsInflight prometheus.Gauge
+	SyncsQueued   prometheus.Gauge
 	Leader        prometheus.Gauge
 	RedisUp       *prometheus.GaugeVec
 	Shadow        prometheus.Gauge
@@ -70,6 +71,7 @@ func New(reg prometheus.Registerer) *Metrics {
 		OldestHold:    gauge("winnow_oldest_hold_seconds", "Age of the oldest hold."),
 		Syncs:         counters("winnow_syncs_total", "Syncs that winnow started.").WithLabelValues(),
 		SyncsInflight: gauge("winnow_syncs_inflight", "Syncs that hold a slot."),
+		SyncsQueued:   gauge("winnow_syncs_queued", "Syncs that are free to start and wait for a slot."),
 		Leader:        gauge("winnow_leader", "1 if this replica decides, as the leader or alone."),
 		RedisUp:       gauges("winnow_redis_up", "1 if Redis answers. Absent without --redis-url."),
 		Shadow:        gauge("winnow_shadow_mode", "1 in shadow mode."),
