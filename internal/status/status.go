@@ -1,0 +1,71 @@
+// Package status serves the status page and its JSON API: what winnow did
+// with each push, and why. It only reads. Every page is the rendering of the
+// value that its twin under /api/v1 returns, so the two cannot disagree.
+package status
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+
+	"github.com/argocd-winnow/winnow/internal/argo"
+	"github.com/argocd-winnow/winnow/internal/inputs"
+	"github.com/argocd-winnow/winnow/internal/journal"
+	"github.com/argocd-winnow/winnow/internal/order"
+	"github.com/argocd-winnow/winnow/internal/repo"
+)
+
+// Config is where the pages get their data. Each function must be safe for concurrent use.
+type Config struct {
+	// Journal returns the shared journal, which is the same on every replica.
+	Journal func(context.Context) (*journal.Snapshot, error)
+	// Apps returns both lists sorted by key.
+	Apps func() ([]*argo.App, []*argo.AppSet)
+	// Graph builds the dependency graph.
+	Graph func() *order.Graph
+	// Inputs reads Git. When that fails it returns the declared readings with the error.
+	Inputs func(context.Context, *argo.App) ([]SourceInputs, error)
+	Info   func() Info
+	// Namespace is Argo CD's own, in which a bare name is looked up.
+	Namespace string
+}
+
+// SourceInputs is what an app reads from the repository of one source.
+type SourceInputs struct {
+	// Index is the source's, or argo.DrySource.
+	Index int
+	Repo  repo.Key
+	// Target is the revision that the source follows, and Commit the one that was read.
+	Target, Commit string
+	Readings       []inputs.Reading
+}
+
+// Info describes the replica that answers.
+type Info struct {
+	Version string `json:"version"`
+	Shadow  bool   `json:"shadow"`
+	Demo    bool   `json:"demo"`
+	// Role is "leader", "follower" or "alone".
+	Role string `json:"role"`
+	// Problems are what an operator should mend, such as invalid settings.
+	Problems []string `json:"problems,omitempty"`
+}
+
+// NewHandler returns the handler of the admin port.
+func NewHandler(cfg Config) http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /", func(w http.ResponseWriter, r *http.Request) {
+		snapshot, err := cfg.Journal(r.Context())
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			return
+		}
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.NewEncoder(w).Encode(struct {
+			Info   Info           `json:"info"`
+			Totals journal.Totals `json:"totals"`
+			Holds  []journal.Hold `json:"holds"`
+		}{cfg.Info(), snapshot.Totals, snapshot.Holds})
+	})
+	return mux
+}
