@@ -1,0 +1,21 @@
+{{/* The namespace and labels of a namespaced object. */}}
+{{- define "winnow.meta" -}}
+namespace: {{ .Release.Namespace }}
+labels:
+  app.kubernetes.io/name: winnow
+{{- end }}
+
+{{/* Keeps cluster-wide names apart when a cluster has more than one Argo CD. */}}
+{{- define "winnow.suffix" -}}
+{{ if ne .Release.Namespace "argocd" }}-{{ .Release.Namespace }}{{ end }}
+{{- end }}
+
+{{/* What winnow needs in each namespace that holds Applications. */}}
+{{- define "winnow.appRules" -}}
+- apiGroups: [argoproj.io]
+  resources: [applications, applicationsets]
+  verbs: [get, list, watch, patch]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create]
+{{- end }}

@@ -1,0 +1,38 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: winnow
+  {{- include "winnow.meta" . | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: winnow
+  {{- include "winnow.meta" . | nindent 2 }}
+rules:
+  - apiGroups: [""]
+    resources: [configmaps, secrets]
+    verbs: [list, watch]
+  - apiGroups: [argoproj.io]
+    resources: [appprojects]
+    verbs: [list, watch]
+  {{- include "winnow.appRules" . | nindent 2 }}
+  # Used only with the teardown guard, which is a live setting.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [winnow-teardown]
+    verbs: [get, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: winnow
+  {{- include "winnow.meta" . | nindent 2 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: winnow
+subjects:
+  - kind: ServiceAccount
+    name: winnow
+    namespace: {{ .Release.Namespace }}

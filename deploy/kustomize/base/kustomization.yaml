@@ -1,0 +1,9 @@
+# winnow as a Deployment of its own, in Argo CD's namespace.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - rbac.yaml
+  - config.yaml
+  - deployment.yaml
+  - services.yaml
+  - network-policy.yaml
