@@ -124,16 +124,7 @@ func auditApp(sub *subject, files *listing) AppAudit {
 	}
 	declared, inferred := inputs.NewSet("", nil, declaredSets, ""), inputs.NewSet("", nil, inferredSets, "")
 
-	isInput := map[string]bool{}
-	inferred.Walk(func(set *inputs.Set, chain []string) {
-		via := append([]string{}, chain...)
-		for _, p := range files.own(set) {
-			if !isInput[p] {
-				isInput[p] = true
-				a.Inputs = append(a.Inputs, Input{Path: p, Via: via, Missing: !files.has(p)})
-			}
-		}
-	})
+	isInput := a.findInputs(inferred, files)
 	for _, in := range a.Inputs {
 		if annotated && !always && !declared.Matches(edit(in.Path)) {
 			a.Omitted = append(a.Omitted, in.Path)
@@ -166,6 +157,30 @@ func auditApp(sub *subject, files *listing) AppAudit {
 		a.Status = Inferred
 	}
 	return a
+}
+
+// findInputs lists the inputs depth first, each file before those that it leads to, and returns them as a set.
+func (a *AppAudit) findInputs(inferred *inputs.Set, files *listing) map[string]bool {
+	leads, listed := map[string]bool{}, map[string]bool{}
+	inferred.Walk(func(set *inputs.Set, _ []string) { leads[set.Via()] = files.has(set.Via()) })
+	add := func(p string, via []string) {
+		if !listed[p] {
+			listed[p] = true
+			a.Inputs = append(a.Inputs, Input{Path: p, Via: via, Missing: !files.has(p)})
+		}
+	}
+	inferred.Walk(func(set *inputs.Set, chain []string) {
+		via := append([]string{}, chain...)
+		if leads[set.Via()] {
+			add(set.Via(), via[:len(via)-1])
+		}
+		for _, p := range files.own(set) {
+			if !leads[p] {
+				add(p, via)
+			}
+		}
+	})
+	return listed
 }
 
 // findExcess leaves winnow/extra-paths alone, which exists to name what inference does not find.

@@ -58,15 +58,27 @@ func (a *AppAudit) write(p *page, brief bool) {
 	if a.Suggested != "" && a.Status != Right {
 		p.line("  suggested:\t%s: %q", argo.GeneratePathsAnnotation, a.Suggested)
 	}
-	var chain string
+	a.writeInputs(p, brief)
+	p.line("")
+}
+
+// writeInputs indents each file under the one that leads to it.
+func (a *AppAudit) writeInputs(p *page, brief bool) {
+	var above []string
 	for _, in := range a.Inputs {
 		_, omitted := slices.BinarySearch(a.Omitted, in.Path)
 		if brief && !omitted {
 			continue
 		}
-		if via := strings.Join(slices.Concat([]string{"the Application"}, in.Via), " > "); via != chain {
-			chain = via
-			p.line("  via %s", strings.TrimPrefix(via, "the Application > "))
+		if above == nil {
+			p.line("  inputs:")
+		}
+		shared := 0
+		for shared < min(len(above), len(in.Via)) && above[shared] == in.Via[shared] {
+			shared++
+		}
+		for depth := shared; depth < len(in.Via); depth++ {
+			p.line("    %s%s", strings.Repeat("  ", depth), in.Via[depth])
 		}
 		var notes string
 		if in.Missing {
@@ -75,7 +87,7 @@ func (a *AppAudit) write(p *page, brief bool) {
 		if omitted {
 			notes += "  <- left out"
 		}
-		p.line("    %s%s", in.Path, notes)
+		p.line("    %s%s%s", strings.Repeat("  ", len(in.Via)), in.Path, notes)
+		above = append(slices.Clone(in.Via), in.Path)
 	}
-	p.line("")
 }
