@@ -32,6 +32,9 @@ render disruption-budget.yaml $components/ha/disruption-budget.yaml --set replic
 render redis-network-policy.yaml $components/ha/redis-network-policy.yaml --set redis.networkPolicy=true
 render teardown-list.yaml $components/teardown-guard/list.yaml --set teardownGuard=true
 render teardown-policy.yaml $components/teardown-guard/policy.yaml --set teardownGuard=true
+render service-monitor.yaml $components/monitoring/service-monitor.yaml --set monitoring.serviceMonitor=true
+render alerts.yaml $components/monitoring/alerts.yaml --set monitoring.alerts=true
+render dashboard.yaml $components/monitoring/dashboard.yaml --set monitoring.dashboard=true
 
 text=$(kustomize build $base)
 {
@@ -49,7 +52,7 @@ sed -e '/^  namespace:/d' -e '/^  selector:/{n;s/winnow$/argocd-server/;}' $base
 	echo "# Values for Argo CD's own chart that add winnow as a sidecar. Helm replaces"
 	echo "# lists, so merge these by hand with any of the three that you already set."
 	echo "server:"
-	sed -e '1,/^    spec:/d' -e 's/^    //' -e 's/^  containers:/  extraContainers:/' \
+	sed -e '1,/^    spec:/d' -e '/- name: argocd-server/d' -e 's/^    //' -e 's/^  containers:/  extraContainers:/' \
 		-e "s|redis://argocd-redis:6379|'redis://{{ include \"argo-cd.redis.server\" . }}'|" $sidecar/argocd-server.yaml
 	echo "extraObjects:"
 	cat $sidecar/config.yaml $sidecar/services.yaml | awk '

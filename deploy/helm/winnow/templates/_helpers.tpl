@@ -19,3 +19,11 @@ labels:
   resources: [events]
   verbs: [create]
 {{- end }}
+
+{{/* winnow.meta, with the labels by which Prometheus selects an object. */}}
+{{- define "winnow.monitoringMeta" -}}
+{{ include "winnow.meta" . }}
+{{- with .Values.monitoring.labels }}
+{{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}

@@ -4,12 +4,9 @@ metadata:
   name: argocd-server
 spec:
   template:
-    metadata:
-      annotations:
-        # The patch puts winnow first, and kubectl logs and exec would pick it.
-        kubectl.kubernetes.io/default-container: argocd-server
     spec:
       containers:
+        - name: argocd-server # Named so that it stays first, for kubectl and for patches by index.
         # No probes: a container that is unready or restarting takes the Argo CD UI out of service.
         - name: winnow
           image: winnow:latest

@@ -1,0 +1,97 @@
+groups:
+  - name: winnow
+    rules:
+      - alert: WinnowDown
+        expr: absent(up{job="winnow"} == 1)
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: No replica of winnow answers.
+          description: Deployments wait for Argo CD's own poll. Check winnow's pods, or route webhooks back to argocd-server.
+      - alert: WinnowNotDeciding
+        expr: max by (namespace) (winnow_leader * winnow_index_synced) == 0
+        for: 15m
+        labels:
+          severity: critical
+        annotations:
+          summary: winnow runs, but no replica leads and has caught up.
+          description: Run winnow doctor, and grant or repair what it names.
+      - alert: WinnowGitUnreachable
+        expr: min by (namespace, repo) (winnow_git_up) == 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: winnow cannot read {{ $labels.repo }}.
+          description: Pushes are judged on their payloads, and lost webhooks go unnoticed. Run winnow doctor, and check the repository's Secret and the pod's egress.
+      - alert: WinnowPushesFoundOnlyByPolling
+        expr: |
+          sum by (namespace, repo) (increase(winnow_pushes_total{trigger="poll"}[1h])) >= 3
+          unless sum by (namespace, repo) (increase(winnow_pushes_total{trigger="webhook"}[1h])) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: No webhook announces the pushes to {{ $labels.repo }}.
+          description: Read the provider's list of deliveries, and check that /api/webhook is routed to winnow. If they arrive under another URL, add it to repo-aliases.
+      - alert: WinnowSignaturesFailing
+        expr: sum by (namespace, provider) (increase(winnow_webhooks_total{outcome="unauthorized"}[30m])) >= 3
+        labels:
+          severity: warning
+        annotations:
+          summary: Webhooks from {{ $labels.provider }} fail verification.
+          description: Make the provider's secret equal to the one in argocd-secret. The log lines with outcome=unauthorized give the cause and the sender.
+      - alert: WinnowRefreshesUnconfirmed
+        expr: sum by (namespace, outcome) (rate(winnow_refreshes_unconfirmed_total{outcome!="abandoned"}[10m])) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: Refreshes keep ending in {{ $labels.outcome }}.
+          description: For error, run winnow doctor. For timeout, check Argo CD's application controller and repo-server, then lower max-inflight-refreshes or raise --refresh-timeout.
+      - alert: WinnowRefreshAbandoned
+        # The second half is for a series that starts at 1, which has no increase.
+        expr: |
+          sum by (namespace) (
+            increase(winnow_refreshes_unconfirmed_total{outcome="abandoned"}[30m]) > 0
+            or (winnow_refreshes_unconfirmed_total{outcome="abandoned"} > 0 unless winnow_refreshes_unconfirmed_total offset 30m)
+          )
+        labels:
+          severity: warning
+        annotations:
+          summary: winnow gave up refreshing an app.
+          description: Find the app in winnow's warning Events, fix the error that Argo CD shows for it, and refresh it.
+      - alert: WinnowLongHold
+        expr: |
+          max by (namespace) (winnow_oldest_hold_seconds) > 3600
+          and sum by (namespace) (winnow_held_applications{reason!="sync-window"}) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: An app has been held for over an hour.
+          description: Find the chain on the status page or with winnow explain, and fix the app at its end. A manual sync in Argo CD overrides the hold.
+      - alert: WinnowRedisUnreachable
+        expr: min by (namespace) (winnow_redis_up) == 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: winnow cannot reach Redis.
+          description: Each replica acts alone, with its own caps and history. Check --redis-url, the password, and the NetworkPolicy on Redis.
+      - alert: WinnowSettingsInvalid
+        expr: min by (namespace) (winnow_settings_valid) == 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The ConfigMap winnow-config is invalid.
+          description: The last good settings hold only until a restart. Correct the key that winnow's log names.
+      - alert: WinnowShadowMiss
+        expr: sum by (namespace, repo) (increase(winnow_shadow_misses_total[1h])) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: Shadow mode would have skipped an app in {{ $labels.repo }} that Argo CD then found changed.
+          description: Find the app on the status page. Unless the cause was drift in the cluster, add the missing input to its winnow/extra-paths before you enforce.
