@@ -20,7 +20,9 @@ type Config struct {
 type Secret struct {
 	// Type is the label argocd.argoproj.io/secret-type.
 	Type string
-	Data map[string][]byte
+	// PartOfArgo is set when its label lets argocd-secret refer to it.
+	PartOfArgo bool
+	Data       map[string][]byte
 }
 
 // Param returns a key of argocd-cmd-params-cm.
@@ -48,9 +50,6 @@ type named[T any] struct {
 	value T
 }
 
-// smallValue is the most that a referenced webhook secret is taken to be.
-const smallValue = 4 << 10
-
 func decodeSecret(data []byte) (Name, named[Secret], error) {
 	var in struct {
 		Metadata struct {
@@ -62,11 +61,12 @@ func decodeSecret(data []byte) (Name, named[Secret], error) {
 	err := json.Unmarshal(data, &in)
 	name := in.Metadata.Name
 	secret := Secret{Type: in.Metadata.Labels["argocd.argoproj.io/secret-type"], Data: in.Data}
-	maps.DeleteFunc(secret.Data, func(key string, value []byte) bool {
+	secret.PartOfArgo = in.Metadata.Labels["app.kubernetes.io/part-of"] == "argocd"
+	maps.DeleteFunc(secret.Data, func(key string, _ []byte) bool {
 		if secret.Type == "cluster" {
 			return key != "name" && key != "server"
 		}
-		return len(value) > smallValue && secret.Type == "" && !strings.HasPrefix(name.Name, "argocd-")
+		return secret.Type == "" && !secret.PartOfArgo && name.Name != "argocd-secret" && name.Name != "argocd-server-tls"
 	})
 	return name, named[Secret]{name.Name, secret}, err
 }

@@ -67,6 +67,17 @@ func (t *Tracker) owe(m *member, d debt) {
 	t.touch(m.owner)
 }
 
+// resume takes on the refreshes that an earlier leader owed.
+func (t *Tracker) resume(debts map[string]decide.Type) {
+	for name, owed := range debts {
+		if s := t.subjects[argo.ParseKey(name, "")]; s != nil {
+			for _, m := range s.members {
+				t.owe(m, debt{Decision: decide.Decision{Type: owed, Reason: decide.Resumed}, crowd: len(debts)})
+			}
+		}
+	}
+}
+
 // pause is the first wait between two attempts.
 func (m *member) pause() time.Duration {
 	if m.source == argo.DrySource {

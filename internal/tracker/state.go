@@ -154,7 +154,7 @@ func (s *subject) durable() decide.Type {
 			case d == nil:
 			case d.Type == decide.Hard:
 				return decide.Hard
-			case s.set != nil || !m.line.remote.healthy() || d.Reason == decide.NewRef:
+			case s.set != nil || !m.line.remote.healthy() || d.Reason == decide.NewRef || d.Reason == decide.Resumed:
 				owed = decide.Normal
 			}
 		}

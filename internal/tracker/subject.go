@@ -41,17 +41,10 @@ func (t *Tracker) Seed(apps []*argo.App, sets []*argo.AppSet) {
 	for _, set := range sets {
 		t.setAppSet(set)
 	}
-	for name, owed := range t.cfg.Saved.Debts {
-		s := t.subjects[argo.ParseKey(name, "")]
-		if s == nil {
-			t.cfg.Memory.SaveDebt(name, decide.Skip)
-			continue
-		}
-		s.saved = owed
-		for _, m := range s.members {
-			t.owe(m, debt{Decision: decide.Decision{Type: owed, Reason: decide.Resumed}, crowd: len(t.cfg.Saved.Debts)})
-		}
+	for name := range t.cfg.Saved.Debts { // Those that still hold are saved again.
+		t.cfg.Memory.SaveDebt(name, decide.Skip)
 	}
+	t.resume(t.cfg.Saved.Debts)
 	for id := range t.cfg.Saved.Cursors { // Those that no line has claimed.
 		t.cfg.Memory.SaveCursor(id, Cursor{})
 	}

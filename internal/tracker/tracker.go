@@ -116,9 +116,10 @@ func (t *Tracker) Run(ctx context.Context) {
 // CaughtUp is closed once every remote that Seed brought has been swept, or has failed to answer.
 func (t *Tracker) CaughtUp() <-chan struct{} { return t.caughtUp }
 
-// Resync lists every remote, after deliveries may have been lost.
-func (t *Tracker) Resync() {
+// Resync lists every remote, after deliveries may have been lost, and takes on the refreshes that another replica owed.
+func (t *Tracker) Resync(debts map[string]decide.Type) {
 	defer t.lock()()
+	t.resume(debts)
 	for _, r := range t.remotes {
 		r.ask(journal.CatchUp)
 	}

@@ -1,0 +1,245 @@
+package replica
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/argocd-winnow/winnow/internal/decide"
+	"github.com/argocd-winnow/winnow/internal/journal"
+	"github.com/argocd-winnow/winnow/internal/limits"
+	"github.com/argocd-winnow/winnow/internal/tracker"
+)
+
+const (
+	// flushGap lets the records of one push go in one exchange.
+	flushGap = 20 * time.Millisecond
+	// bulkPatience bounds the exchanges that move a whole journal.
+	bulkPatience = 3 * time.Second
+)
+
+func (s *Store) writeBehind(ctx context.Context) {
+	for failed := false; ; {
+		pause := beat
+		if !failed {
+			pause = flushGap
+			select {
+			case <-ctx.Done():
+				return
+			case <-s.wake:
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause):
+		}
+		failed = s.flush(ctx) != nil
+	}
+}
+
+// addPush keeps the list of pushes within a count and a size.
+const addPush = `
+redis.call('LPUSH', KEYS[1], ARGV[1])
+local bytes = redis.call('HINCRBY', KEYS[2], 'bytes', #ARGV[1])
+local count = redis.call('LLEN', KEYS[1])
+if count == 1 then bytes = #ARGV[1] end
+while count > 1 and (count > tonumber(ARGV[2]) or bytes > tonumber(ARGV[3])) do
+  bytes = bytes - #redis.call('RPOP', KEYS[1])
+  count = count - 1
+end
+redis.call('HSET', KEYS[2], 'bytes', bytes)
+return count`
+
+// flush writes all that has changed in one transaction.
+func (s *Store) flush(ctx context.Context) error {
+	s.flushing.Lock()
+	defer s.flushing.Unlock()
+	ctx, cancel := context.WithTimeout(ctx, bulkPatience)
+	defer cancel()
+	pipe := s.redis.TxPipeline()
+
+	s.mu.Lock()
+	retry := s.unsent != nil
+	if !retry {
+		s.unsent, _ = s.fresh.Snapshot(ctx)
+		s.fresh = journal.NewMemory()
+	}
+	taken := s.changes
+	if s.shared {
+		s.changes = changes{}
+		s.queueState(ctx, pipe, taken)
+	}
+	s.mu.Unlock()
+	s.queueRecords(ctx, pipe, s.unsent)
+
+	if _, err := pipe.Exec(ctx); err != nil {
+		s.edit(func() { s.changes.all, s.changes.position = true, cmp.Or(s.changes.position, taken.position) })
+		var refused redis.Error
+		if errors.As(err, &refused) {
+			s.unsent = nil // Part of it may have been written, and would be again on every try.
+		}
+		return err
+	}
+	if s.unsent = nil; retry {
+		s.edit(func() {})
+	}
+	return nil
+}
+
+func (s *Store) queueState(ctx context.Context, pipe redis.Pipeliner, c changes) {
+	cursors, debts := maps.Keys(c.cursors), maps.Keys(c.debts)
+	if c.all {
+		pipe.Del(ctx, s.keys.cursors, s.keys.debts)
+		cursors, debts = maps.Keys(s.cursors), maps.Keys(s.debts)
+	}
+	for line := range cursors {
+		if cursor, ok := s.cursors[line]; ok {
+			pipe.HSet(ctx, s.keys.cursors, line, encode(cursor))
+		} else {
+			pipe.HDel(ctx, s.keys.cursors, line)
+		}
+	}
+	for app := range debts {
+		if owed, ok := s.debts[app]; ok {
+			pipe.HSet(ctx, s.keys.debts, app, string(owed))
+		} else {
+			pipe.HDel(ctx, s.keys.debts, app)
+		}
+	}
+	if c.holds || c.all {
+		pipe.Set(ctx, s.keys.holds, encode(s.holds), 0)
+	}
+	if c.position != "" {
+		pipe.Set(ctx, s.keys.position, c.position, 0)
+		pipe.XTrimMinID(ctx, s.keys.stream, c.position)
+	}
+}
+
+func (s *Store) queueRecords(ctx context.Context, pipe redis.Pipeliner, records *journal.Snapshot) {
+	for _, push := range slices.Backward(records.Pushes) {
+		pipe.Eval(ctx, addPush, []string{s.keys.pushes, s.keys.totals}, encode(push), limits.JournalPushes, limits.JournalPushBytes)
+	}
+	queueList(ctx, pipe, s.keys.events, records.Events, limits.JournalEvents)
+	queueList(ctx, pipe, s.keys.deliveries, records.Deliveries, limits.JournalDeliveries)
+	t := records.Totals
+	for field, delta := range totalFields(&t) {
+		if *delta != 0 {
+			pipe.HSetNX(ctx, s.keys.totals, "since", t.Since.Unix())
+			pipe.HIncrBy(ctx, s.keys.totals, field, *delta)
+		}
+	}
+}
+
+func totalFields(t *journal.Totals) map[string]*int64 {
+	return map[string]*int64{"pushes": &t.Pushes, "refreshed": &t.Refreshed, "skipped": &t.Skipped, "shadowMisses": &t.ShadowMisses}
+}
+
+func queueList[T any](ctx context.Context, pipe redis.Pipeliner, key string, newestFirst []T, limit int64) {
+	if len(newestFirst) == 0 {
+		return
+	}
+	values := make([]string, 0, len(newestFirst))
+	for _, record := range slices.Backward(newestFirst) {
+		values = append(values, encode(record))
+	}
+	pipe.LPush(ctx, key, values)
+	pipe.LTrim(ctx, key, 0, limit-1)
+}
+
+func encode[T any](value T) string {
+	data, _ := json.Marshal(value) // The stored types have nothing that can fail to encode.
+	return string(data)
+}
+
+// decode leaves out what it cannot read, since all that is stored can be done without.
+func decode[T any](texts ...string) []T {
+	values := make([]T, 0, len(texts))
+	for _, text := range texts {
+		var value T
+		if json.Unmarshal([]byte(text), &value) == nil {
+			values = append(values, value)
+		}
+	}
+	return values
+}
+
+// fetch runs reads in one transaction, in which a missing key is no error.
+func (s *Store) fetch(ctx context.Context, queue func(context.Context, redis.Pipeliner)) error {
+	ctx, cancel := context.WithTimeout(ctx, bulkPatience)
+	defer cancel()
+	pipe := s.redis.TxPipeline()
+	queue(ctx, pipe)
+	cmds, err := pipe.Exec(ctx)
+	if !errors.Is(err, redis.Nil) {
+		return err
+	}
+	for _, cmd := range cmds {
+		if err := cmd.Err(); err != nil && !errors.Is(err, redis.Nil) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Store) load(ctx context.Context) (*stored, error) {
+	var cursors, debts *redis.MapStringStringCmd
+	var holds, position *redis.StringCmd
+	err := s.fetch(ctx, func(ctx context.Context, pipe redis.Pipeliner) {
+		cursors, debts = pipe.HGetAll(ctx, s.keys.cursors), pipe.HGetAll(ctx, s.keys.debts)
+		holds, position = pipe.Get(ctx, s.keys.holds), pipe.Get(ctx, s.keys.position)
+	})
+	if err != nil {
+		return nil, err
+	}
+	st := &stored{
+		Saved: tracker.Saved{Cursors: map[string]tracker.Cursor{}, Debts: map[string]decide.Type{}},
+		holds: slices.Concat(decode[[]journal.Hold](holds.Val())...), position: cmp.Or(position.Val(), "0"),
+	}
+	for line, text := range cursors.Val() {
+		for _, cursor := range decode[tracker.Cursor](text) {
+			st.Cursors[line] = cursor
+		}
+	}
+	for app, owed := range debts.Val() {
+		if st.Debts[app] = decide.Hard; owed == string(decide.Normal) {
+			st.Debts[app] = decide.Normal
+		}
+	}
+	return st, nil
+}
+
+// Snapshot returns the journal that the replicas share or, without Redis, this one's.
+func (s *Store) Snapshot(ctx context.Context) (*journal.Snapshot, error) {
+	if s.redis == nil {
+		return s.local.Snapshot(ctx)
+	}
+	var pushes, events, deliveries *redis.StringSliceCmd
+	var totals *redis.MapStringStringCmd
+	var holds *redis.StringCmd
+	err := s.fetch(ctx, func(ctx context.Context, pipe redis.Pipeliner) {
+		pushes, events = pipe.LRange(ctx, s.keys.pushes, 0, -1), pipe.LRange(ctx, s.keys.events, 0, -1)
+		deliveries, totals, holds = pipe.LRange(ctx, s.keys.deliveries, 0, -1), pipe.HGetAll(ctx, s.keys.totals), pipe.Get(ctx, s.keys.holds)
+	})
+	if err != nil {
+		return s.local.Snapshot(ctx) // The replica is alone, which the page says.
+	}
+	snapshot := &journal.Snapshot{
+		Pushes: decode[journal.Push](pushes.Val()...), Events: decode[journal.Event](events.Val()...),
+		Deliveries: decode[journal.Delivery](deliveries.Val()...), Holds: slices.Concat(decode[[]journal.Hold](holds.Val())...),
+	}
+	for field, total := range totalFields(&snapshot.Totals) {
+		*total, _ = strconv.ParseInt(totals.Val()[field], 10, 64)
+	}
+	if since, err := strconv.ParseInt(totals.Val()["since"], 10, 64); err == nil {
+		snapshot.Totals.Since = time.Unix(since, 0)
+	}
+	return snapshot, nil
+}

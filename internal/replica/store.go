@@ -1,0 +1,143 @@
+package replica
+
+import (
+	"maps"
+	"sync"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/argocd-winnow/winnow/internal/decide"
+	"github.com/argocd-winnow/winnow/internal/journal"
+	"github.com/argocd-winnow/winnow/internal/tracker"
+)
+
+// Store keeps the journal and the tracker's memory in this process, and writes
+// them behind to Redis, so that no decision waits for it.
+type Store struct {
+	redis redis.UniversalClient
+	keys  keys
+	local *journal.Memory
+	wake  chan struct{}
+
+	mu      sync.Mutex
+	cursors map[string]tracker.Cursor
+	debts   map[string]decide.Type
+	holds   []journal.Hold
+	// shared is set on the leader, the only one whose cursors, debts and holds go to Redis.
+	shared  bool
+	changes changes
+	// fresh holds the records that no flush has taken yet.
+	fresh *journal.Memory
+
+	// flushing guards unsent, the records of a flush that failed.
+	flushing sync.Mutex
+	unsent   *journal.Snapshot
+}
+
+// changes is what Redis has yet to hear of the leader's state.
+type changes struct {
+	all            bool
+	cursors, debts map[string]struct{}
+	holds          bool
+	position       string
+}
+
+func newStore(client redis.UniversalClient, k keys) *Store {
+	s := &Store{redis: client, keys: k, local: journal.NewMemory(), fresh: journal.NewMemory(), wake: make(chan struct{}, 1)}
+	s.adopt(&stored{})
+	return s
+}
+
+func (s *Store) edit(change func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	change()
+	select {
+	case s.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (s *Store) record(add func(*journal.Memory)) {
+	if add(s.local); s.redis != nil {
+		s.edit(func() { add(s.fresh) })
+	}
+}
+
+// AddPush implements journal.Store.
+func (s *Store) AddPush(p journal.Push) { s.record(func(m *journal.Memory) { m.AddPush(p) }) }
+
+// AddEvent implements journal.Store.
+func (s *Store) AddEvent(e journal.Event) { s.record(func(m *journal.Memory) { m.AddEvent(e) }) }
+
+// AddDelivery implements journal.Store.
+func (s *Store) AddDelivery(d journal.Delivery) {
+	s.record(func(m *journal.Memory) { m.AddDelivery(d) })
+}
+
+// SetHolds implements journal.Store.
+func (s *Store) SetHolds(holds []journal.Hold) {
+	s.local.SetHolds(holds)
+	s.edit(func() { s.holds, s.changes.holds = holds, true })
+}
+
+// SaveCursor implements tracker.Memory.
+func (s *Store) SaveCursor(line string, c tracker.Cursor) {
+	s.edit(func() { save(s.cursors, &s.changes.cursors, s.shared, line, c) })
+}
+
+// SaveDebt implements tracker.Memory.
+func (s *Store) SaveDebt(app string, t decide.Type) {
+	s.edit(func() { save(s.debts, &s.changes.debts, s.shared, app, t) })
+}
+
+func save[V comparable](values map[string]V, changed *map[string]struct{}, shared bool, key string, value V) {
+	var zero V
+	if values[key] = value; value == zero {
+		delete(values, key)
+	}
+	if *changed == nil {
+		*changed = map[string]struct{}{}
+	}
+	if shared {
+		(*changed)[key] = struct{}{}
+	}
+}
+
+func (s *Store) savePosition(id string) { s.edit(func() { s.changes.position = id }) }
+
+func (s *Store) share(on bool) { s.edit(func() { s.shared = on }) }
+
+// rewrite has the next flush replace the whole of the leader's state.
+func (s *Store) rewrite() { s.edit(func() { s.changes.all = true }) }
+
+// stored is the leader's state as read from Redis.
+type stored struct {
+	tracker.Saved
+	holds    []journal.Hold
+	position string
+}
+
+func (st *stored) debtsOtherThan(known map[string]decide.Type) map[string]decide.Type {
+	maps.DeleteFunc(st.Debts, func(app string, t decide.Type) bool { return known[app] == t })
+	return st.Debts
+}
+
+func (s *Store) adopt(st *stored) {
+	s.edit(func() {
+		s.cursors, s.debts, s.holds, s.changes = map[string]tracker.Cursor{}, map[string]decide.Type{}, st.holds, changes{}
+		maps.Copy(s.cursors, st.Cursors)
+		maps.Copy(s.debts, st.Debts)
+	})
+}
+
+func (s *Store) saved() (tracker.Saved, []journal.Hold) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return tracker.Saved{Cursors: maps.Clone(s.cursors), Debts: maps.Clone(s.debts)}, s.holds
+}
+
+func (s *Store) debtsCopy() map[string]decide.Type {
+	saved, _ := s.saved()
+	return saved.Debts
+}

@@ -1,0 +1,106 @@
+package server
+
+import (
+	"context"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/http/httputil"
+	"strings"
+
+	"github.com/go-chi/chi/v5"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/argocd-winnow/winnow/internal/hook"
+)
+
+const webhookPath = "/api/webhook"
+
+// frontRoutes takes the webhooks, and passes all else to argocd-server.
+func (s *Server) frontRoutes() http.Handler {
+	r := chi.NewRouter()
+	// The root path changes live, so it is taken off here and not put in the route.
+	r.Use(func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+			rest, under := strings.CutPrefix(req.URL.Path, s.upstream().RootPath)
+			if !under || rest == "" {
+				rest = "/"
+			}
+			chi.RouteContext(req.Context()).RoutePath = rest
+			next.ServeHTTP(w, req)
+		})
+	})
+	r.Method(http.MethodPost, webhookPath, s.hooks)
+	r.NotFound(s.proxy.ServeHTTP)
+	r.MethodNotAllowed(s.proxy.ServeHTTP)
+	return r
+}
+
+func (s *Server) newHooks() *hook.Handler {
+	cfg := hook.Config{
+		Secrets: func() (hook.Secrets, bool) {
+			c := s.config.Load()
+			return c.upstream.Secrets, c.policy != nil
+		},
+		MaxBody: func() int64 { return s.upstream().MaxBody },
+		Shadow:  func() bool { return s.settings().Shadow },
+		Sink:    sink{s}, Upstream: s.proxy, Metrics: s.metrics, Log: s.Log,
+	}
+	if endpoint := s.opts.SetEndpoint; endpoint != nil {
+		target := *endpoint
+		if strings.Trim(target.Path, "/") == "" {
+			target.Path = webhookPath
+		}
+		cfg.SetEndpoint = &httputil.ReverseProxy{
+			Rewrite: func(r *httputil.ProxyRequest) {
+				u := target
+				r.Out.URL, r.Out.Host = &u, ""
+			},
+			Transport: s.proxy.Transport(), ErrorLog: slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn),
+		}
+	}
+	return hook.NewHandler(cfg)
+}
+
+// sink takes the pushes from the webhook handler.
+type sink struct{ *Server }
+
+func (s sink) Claims(d *hook.Delivery) hook.Claim {
+	if !s.synced() {
+		return hook.NotReady
+	}
+	named, templated := s.view.Uses(s.settings().Aliases.Keys(d.URLs), d.Name)
+	if named {
+		return hook.Claimed
+	}
+	// A set may read this repository through a template, and argocd-server would not tell it.
+	if templated {
+		if err := s.Submit(context.Background(), d); err != nil {
+			s.Log.Warn("cannot refresh the sets with templated generators", "error", err)
+		}
+	}
+	return hook.NoApp
+}
+
+func (s sink) Submit(ctx context.Context, d *hook.Delivery) error { return s.node.Submit(ctx, d) }
+
+func (s *Server) probeRoutes() http.Handler {
+	r := chi.NewRouter()
+	metrics := promhttp.HandlerFor(s.registry, promhttp.HandlerOpts{})
+	r.Get("/metrics", func(w http.ResponseWriter, req *http.Request) {
+		s.metrics.Applications.Set(float64(s.view.Count()))
+		metrics.ServeHTTP(w, req)
+	})
+	r.Get("/healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
+	r.Get("/readyz", func(w http.ResponseWriter, _ *http.Request) {
+		switch {
+		case s.draining.Load():
+			http.Error(w, "draining", http.StatusServiceUnavailable)
+		case !s.synced():
+			http.Error(w, "waiting for the cluster's first lists", http.StatusServiceUnavailable)
+		default:
+			_, _ = io.WriteString(w, "ok\n")
+		}
+	})
+	return r
+}

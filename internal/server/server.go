@@ -1,0 +1,230 @@
+// Package server wires the stages together and runs them: it is winnow serve.
+package server
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/argocd-winnow/winnow/internal/cluster"
+	"github.com/argocd-winnow/winnow/internal/hook"
+	"github.com/argocd-winnow/winnow/internal/limits"
+	"github.com/argocd-winnow/winnow/internal/metrics"
+	"github.com/argocd-winnow/winnow/internal/mirror"
+	"github.com/argocd-winnow/winnow/internal/proxy"
+	"github.com/argocd-winnow/winnow/internal/replica"
+	"github.com/argocd-winnow/winnow/internal/upstream"
+)
+
+// Server is one replica of winnow.
+type Server struct {
+	// Log is the logger that the options and the live settings describe.
+	Log *slog.Logger
+
+	opts     Options
+	client   *cluster.Client
+	level    slog.LevelVar
+	registry *prometheus.Registry
+	metrics  *metrics.Metrics
+	view     *cluster.View
+	events   *cluster.Recorder
+	node     *replica.Node
+	proxy    *proxy.Proxy
+	hooks    *hook.Handler
+	// pool is nil when Git is off.
+	pool *mirror.Pool
+
+	config atomic.Pointer[config]
+	// namespaces carries the app namespaces to watch, whenever they change.
+	namespaces chan []string
+	engine     atomic.Pointer[engine]
+	draining   atomic.Bool
+
+	front, probes, admin net.Listener
+	// closers undo what New has done.
+	closers []func() error
+}
+
+// New checks what can be checked without the cluster, and opens the ports. Run must follow.
+func New(opts Options, client *cluster.Client, logs io.Writer) (s *Server, err error) {
+	s = &Server{opts: opts, client: client, registry: prometheus.NewRegistry(), namespaces: make(chan []string, 1)}
+	defer func(s *Server) {
+		if err != nil {
+			s.close()
+		}
+	}(s)
+	s.level.Set(opts.Settings.LogLevel)
+	s.Log = newLogger(logs, opts.TextLogs, &s.level)
+	s.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	s.metrics = metrics.New(s.registry)
+	s.metrics.Build.WithLabelValues(opts.Version).Set(1)
+	s.metrics.SettingsValid.Set(1)
+	s.config.Store(&config{settings: opts.Settings, upstream: upstream.Read(&cluster.Config{}, opts.Upstream, opts.RootPath)})
+	s.view, s.events = cluster.NewView(client, s.Log), cluster.NewRecorder(client, s.Log)
+
+	var shared redis.UniversalClient
+	if opts.Redis.URL != "" {
+		if shared, err = replica.Connect(opts.Redis); err != nil {
+			return nil, err
+		}
+		s.closers = append(s.closers, shared.Close)
+	}
+	s.node = replica.New(replica.Config{
+		Redis: shared, Prefix: cmp.Or(opts.RedisPrefix, "winnow:"+client.Namespace), Start: s.startEngine, Log: s.Log, Metrics: s.metrics,
+	})
+	if opts.Git {
+		if err := s.openCache(); err != nil {
+			return nil, err
+		}
+	}
+	s.proxy = proxy.New(proxy.Config{
+		Upstream:    func() *url.URL { return s.upstream().URL },
+		Certificate: func() []byte { return s.upstream().CertificatePEM },
+		Log:         s.Log,
+	})
+	s.hooks = s.newHooks()
+	for _, port := range []struct {
+		flag, address string
+		into          *net.Listener
+	}{{"--listen", opts.Listen, &s.front}, {"--metrics-listen", opts.MetricsListen, &s.probes}, {"--admin-listen", opts.AdminListen, &s.admin}} {
+		if *port.into, err = net.Listen("tcp", port.address); err != nil {
+			return nil, fmt.Errorf("%s: %w", port.flag, err)
+		}
+		s.closers = append(s.closers, (*port.into).Close)
+	}
+	return s, nil
+}
+
+func (s *Server) openCache() (err error) {
+	dir := s.opts.CacheDir
+	if dir == "" {
+		if dir, err = os.MkdirTemp("", "winnow-cache-"); err != nil {
+			return fmt.Errorf("cannot make a cache folder; set --cache-dir: %w", err)
+		}
+		s.closers = append(s.closers, func() error { return os.RemoveAll(dir) })
+	}
+	s.pool, err = mirror.NewPool(mirror.PoolConfig{Dir: dir, MaxBytes: s.opts.CacheBytes, Timeout: s.opts.GitTimeout, Metrics: s.metrics})
+	return err
+}
+
+func (s *Server) close() {
+	for _, undo := range s.closers {
+		_ = undo() // Some are closed already, and nothing can be done about the rest.
+	}
+}
+
+// Addresses returns where the webhooks, the metrics and the status page are served.
+func (s *Server) Addresses() (front, metrics, admin string) {
+	return s.front.Addr().String(), s.probes.Addr().String(), s.admin.Addr().String()
+}
+
+// Run serves until ctx ends, and then drains.
+func (s *Server) Run(ctx context.Context) error {
+	defer s.close()
+	defer s.proxy.Close()
+	work, stop := context.WithCancel(context.WithoutCancel(ctx))
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	defer stop()
+
+	wg.Go(func() { cluster.WatchConfig(work, s.client, s.Log, s.configure) })
+	wg.Go(func() { s.watchApps(work) })
+	wg.Go(func() { s.events.Run(work) })
+	wg.Go(func() {
+		select {
+		case <-s.view.Synced():
+			s.node.Run(work)
+		case <-work.Done():
+		}
+	})
+
+	front := proxy.NewServer(s.frontRoutes())
+	failed := make(chan error, 3)
+	for server, listener := range map[*http.Server]net.Listener{
+		front: proxy.Listen(s.front, func() *tls.Certificate { return s.upstream().Certificate }),
+		{Handler: s.probeRoutes(), ReadHeaderTimeout: limits.HeaderTimeout}: s.probes,
+		{Handler: s.statusPage(), ReadHeaderTimeout: limits.HeaderTimeout}:  s.admin,
+	} {
+		server.ErrorLog = slog.NewLogLogger(s.Log.Handler(), slog.LevelDebug)
+		defer func() { _ = server.Close() }()
+		wg.Go(func() {
+			if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+				failed <- err
+			}
+		})
+	}
+	frontAddr, metricsAddr, adminAddr := s.Addresses()
+	s.Log.Info("serving", "version", s.opts.Version, "namespace", s.client.Namespace, "listen", frontAddr, "metrics", metricsAddr, "admin", adminAddr)
+
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+		s.drain(work, front)
+		return nil
+	}
+}
+
+// drain finishes the requests under way and sends the refreshes that they
+// caused. Whatever is left at the deadline, the next catch-up finds.
+func (s *Server) drain(ctx context.Context, front *http.Server) {
+	s.Log.Info("draining")
+	s.draining.Store(true)
+	// The UI's streams never end by themselves, so requests get only a part of the time.
+	requests, cancel := context.WithTimeout(ctx, s.opts.ShutdownTimeout/4)
+	defer cancel()
+	_ = front.Shutdown(requests)
+	ctx, cancel = context.WithTimeout(ctx, s.opts.ShutdownTimeout/2)
+	defer cancel()
+	_ = s.hooks.Drain(ctx)
+	for quiet := 0; quiet < 2 && ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
+		if quiet++; !s.node.Idle() {
+			quiet = 0
+		}
+	}
+}
+
+// watchApps keeps the view on the namespaces that the configuration names.
+func (s *Server) watchApps(ctx context.Context) {
+	stop := func() {}
+	defer func() { stop() }()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case namespaces := <-s.namespaces:
+			stop()
+			watch, cancel := context.WithCancel(ctx)
+			var wg sync.WaitGroup
+			wg.Go(func() { s.view.Run(watch, namespaces) })
+			stop = func() {
+				cancel()
+				wg.Wait()
+			}
+		}
+	}
+}
+
+func (s *Server) synced() bool {
+	select {
+	case <-s.view.Synced():
+		return true
+	default:
+		return false
+	}
+}
