@@ -23,6 +23,7 @@ import (
 
 	"github.com/argocd-winnow/winnow/internal/cluster"
 	"github.com/argocd-winnow/winnow/internal/hook"
+	"github.com/argocd-winnow/winnow/internal/journal"
 	"github.com/argocd-winnow/winnow/internal/limits"
 	"github.com/argocd-winnow/winnow/internal/metrics"
 	"github.com/argocd-winnow/winnow/internal/mirror"
@@ -133,6 +134,15 @@ func (s *Server) Addresses() (front, metrics, admin string) {
 	return s.front.Addr().String(), s.probes.Addr().String(), s.admin.Addr().String()
 }
 
+// CaughtUp reports whether the replica decides, and has done its catch-up.
+func (s *Server) CaughtUp() bool {
+	e := s.engine.Load()
+	return e != nil && closed(e.CaughtUp())
+}
+
+// Journal returns what the status page shows.
+func (s *Server) Journal(ctx context.Context) (*journal.Snapshot, error) { return s.node.Snapshot(ctx) }
+
 // Run serves until ctx ends, and then drains.
 func (s *Server) Run(ctx context.Context) error {
 	defer s.close()
@@ -220,9 +230,11 @@ func (s *Server) watchApps(ctx context.Context) {
 	}
 }
 
-func (s *Server) synced() bool {
+func (s *Server) synced() bool { return closed(s.view.Synced()) }
+
+func closed(c <-chan struct{}) bool {
 	select {
-	case <-s.view.Synced():
+	case <-c:
 		return true
 	default:
 		return false

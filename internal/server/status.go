@@ -19,7 +19,7 @@ import (
 // statusPage reads only the cluster, Git and the shared journal, so that it is the same on every replica.
 func (s *Server) statusPage() http.Handler {
 	return status.NewHandler(status.Config{
-		Journal: s.node.Snapshot, Apps: s.view.All, Graph: s.graph, Inputs: s.inputs, Info: s.info, Namespace: s.client.Namespace,
+		Journal: s.Journal, Apps: s.view.All, Graph: s.graph, Inputs: s.inputs, Info: s.info, Namespace: s.client.Namespace,
 	})
 }
 
