@@ -5,8 +5,6 @@ package status
 
 import (
 	"context"
-	"encoding/json"
-	"net/http"
 
 	"github.com/argocd-winnow/winnow/internal/argo"
 	"github.com/argocd-winnow/winnow/internal/inputs"
@@ -49,23 +47,4 @@ type Info struct {
 	Role string `json:"role"`
 	// Problems are what an operator should mend, such as invalid settings.
 	Problems []string `json:"problems,omitempty"`
-}
-
-// NewHandler returns the handler of the admin port.
-func NewHandler(cfg Config) http.Handler {
-	mux := http.NewServeMux()
-	mux.HandleFunc("GET /", func(w http.ResponseWriter, r *http.Request) {
-		snapshot, err := cfg.Journal(r.Context())
-		if err != nil {
-			http.Error(w, err.Error(), http.StatusServiceUnavailable)
-			return
-		}
-		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(struct {
-			Info   Info           `json:"info"`
-			Totals journal.Totals `json:"totals"`
-			Holds  []journal.Hold `json:"holds"`
-		}{cfg.Info(), snapshot.Totals, snapshot.Holds})
-	})
-	return mux
 }
