@@ -51,6 +51,8 @@ type loader struct {
 	seen      map[argo.Key][]sighting
 	// visited holds the real paths of directories, so that a link cannot loop.
 	visited map[string]bool
+	// noticed is set once the current file has shown an Application or a set, kept or not.
+	noticed bool
 }
 
 func (l *loader) directory(dir string) error {
@@ -107,16 +109,19 @@ func (l *loader) stream(name string, r io.Reader, inDirectory bool) error {
 		return fmt.Errorf("%s: larger than %d MiB", name, fileBytes>>20)
 	}
 	data, guessed := toUTF8(data)
-	before := len(l.apps) + len(l.sets)
+	l.noticed = false
 	err = l.text(name, data)
-	if guessed && len(l.apps)+len(l.sets) > before {
+	if guessed && l.noticed {
 		l.warn(name + " is not UTF-8, and was read as Windows-1252")
 	}
 	switch templated := bytes.Contains(data, []byte("{{")); {
 	case err == nil:
+		if !l.noticed && bytes.Contains(data, []byte("repoURL")) && namesApplication(data) {
+			l.warn(name + " mentions an Application, but has none as a document or as a list's item")
+		}
 		return nil
 	case !inDirectory:
-	case !regexp.MustCompile(`kind["']?\s*:\s*["']?Application(Set)?\b`).Match(data):
+	case !namesApplication(data):
 		l.warn(fmt.Sprintf("skipped %s: %v", name, err))
 		return nil
 	case templated:
@@ -124,6 +129,10 @@ func (l *loader) stream(name string, r io.Reader, inDirectory bool) error {
 		return nil
 	}
 	return fmt.Errorf("%s: %w", name, err)
+}
+
+func namesApplication(data []byte) bool {
+	return regexp.MustCompile(`kind["']?\s*:\s*["']?Application(Set)?\b`).Match(data)
 }
 
 // withPath names the file once, which the os package's errors already do in their own way.

@@ -57,6 +57,7 @@ func TestForms(t *testing.T) {
 		"UTF-16 with no BOM":    {text: toUTF16(stream, true)},
 		"Windows-1252":          {text: strings.ReplaceAll(stream, "é", "\xe9"), warning: "Windows-1252"},
 		"a JSON array":          {text: "[" + appJSON("a") + "," + appJSON("b") + "]"},
+		"JSON with comments":    {text: "// apps\n" + appJSON("a") + "\n  // more\n" + appJSON("b")},
 		"a JSON stream":         {text: appJSON("a") + "\n" + appJSON("b")},
 		"a List in a List":      {text: `{"kind": "List", "items": [` + appJSON("a") + `, {"kind": "ApplicationList", "items": [` + appJSON("b") + "]}]}"},
 		"anchors and merges":    {text: "items:\n- &a {kind: Application, metadata: {name: a}, spec: {source: {repoURL: r, path: café}}}\n- {<<: *a, metadata: {name: b}}"},
@@ -134,6 +135,7 @@ func TestDirectory(t *testing.T) {
 	write("deep/er/b.json", appJSON("b"))
 	write("other/a.yaml", strings.Replace(appYAML("a"), "café", "tea", 1))
 	write("set.yaml", "{kind: ApplicationSet, metadata: {name: s}}")
+	write("values.yaml", "extraObjects:\n- {kind: Application, spec: {source: {repoURL: r}}}")
 	write("README.md", appYAML("c"))
 	write(".git/d.yaml", appYAML("d"))
 	write("templates/cm.yaml", "{{- if .x }}\nkind: ConfigMap\n")
@@ -145,7 +147,7 @@ func TestDirectory(t *testing.T) {
 	if names != "ns/a:café ns/b:café ns/a:tea applicationset:ns/s" || err != nil {
 		t.Errorf("got %q, error %v", names, err)
 	}
-	for _, want := range []string{"cm.yaml", "app.yaml, which looks like a template of an Application", "both count"} {
+	for _, want := range []string{"cm.yaml", "app.yaml, which looks like a template of an Application", "both count", "values.yaml mentions an Application"} {
 		if !strings.Contains(warnings, want) {
 			t.Errorf("no warning has %q:\n%s", want, warnings)
 		}

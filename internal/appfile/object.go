@@ -66,11 +66,13 @@ func (l *loader) object(file string, n *yaml.Node, implied string, b *budget, de
 	version := m.text("apiVersion")
 	ours := version == "" || strings.HasPrefix(version, "argoproj.io/")
 	if !ours || kind != appKind && kind != setKind {
-		if hasSource && has("destination") && (ours || kind == appKind) {
+		if hasSource && (has("destination") || strings.Contains(strings.ToLower(kind), "application")) {
+			l.noticed = true
 			l.warn(fmt.Sprintf("%s: skipped an object of kind %q and apiVersion %q, which has an Application's fields", where, kind, version))
 		}
 		return nil
 	}
+	l.noticed = true
 	data, err := b.appendJSON(nil, n, "", "", depth)
 	if err != nil {
 		return err

@@ -49,9 +49,10 @@ func toUTF8(data []byte) (text []byte, guessed bool) {
 func (l *loader) text(name string, data []byte) error {
 	var jsonErr error
 	// JSON has its own reader, since YAML takes neither a stream of values nor all of JSON's escapes.
-	if start := bytes.TrimSpace(data); len(start) > 0 && (start[0] == '{' || start[0] == '[') {
-		if jsonErr = checkJSON(data); jsonErr == nil {
-			return l.json(name, data)
+	if start := bytes.TrimSpace(data); len(start) > 0 && (start[0] == '{' || start[0] == '[' || start[0] == '/') {
+		plain := withoutComments(data)
+		if jsonErr = checkJSON(plain); jsonErr == nil {
+			return l.json(name, plain)
 		}
 	}
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
@@ -72,6 +73,18 @@ func (l *loader) text(name string, data []byte) error {
 			}
 		}
 	}
+}
+
+// withoutComments empties the lines that start with //, which no JSON string can do.
+func withoutComments(data []byte) []byte {
+	out := make([]byte, 0, len(data))
+	for line := range bytes.Lines(data) {
+		if bytes.HasPrefix(bytes.TrimLeft(line, " \t"), []byte("//")) {
+			line = []byte("\n")
+		}
+		out = append(out, line...)
+	}
+	return out
 }
 
 // checkJSON also bounds the nesting, as encoding/json does for any whole value.

@@ -116,6 +116,7 @@ func (g *generator) overlay(shared string) argo.Source {
 	return s
 }
 
+//nolint:staticcheck // Repositories still use the deprecated fields.
 func (g *generator) kustomization(dir, kind string, depth int, bases ...string) string {
 	target := g.name("cm")
 	k := types.Kustomization{TypeMeta: types.TypeMeta{Kind: kind}, Resources: []string{g.place(dir, configMap(target, "a"))}}

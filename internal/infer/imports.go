@@ -83,9 +83,10 @@ func tokenLength(text string) int {
 		return blockLength(text)
 	case text[0] == '"' || text[0] == '\'':
 		for i := 1; i < len(text); i++ {
-			if text[i] == text[0] {
+			switch text[i] {
+			case text[0]:
 				return i + 1
-			} else if text[i] == '\\' {
+			case '\\':
 				i++
 			}
 		}

@@ -44,6 +44,8 @@ type inflation struct {
 }
 
 // parseKustomization uses kustomize's own decoder, which refuses a field that it does not know.
+//
+//nolint:staticcheck // Repositories still use the deprecated fields.
 func parseKustomization(data []byte) (*references, error) {
 	if err := checkAliases(data); err != nil {
 		return nil, err

@@ -103,6 +103,8 @@ func TestAffected(t *testing.T) {
 	want(t, f.last(Options{}, a, b, set), "0 apps to refresh, 2 skipped")
 	want(t, f.last(Options{}, app("a", "../../..", "")), `argocd/a normal invalid-annotation argocd.argoproj.io/manifest-generate-paths: "../../.." leaves the repository 1 app to refresh, 0 skipped`)
 	contains(t, f.warnings, "argocd/a always refreshes")
+	want(t, f.last(Options{}, a, app("typo", "", "")), "0 apps to refresh, 2 skipped")
+	want(t, f.warnings, "the commit has no directory at the path of 1 app: argocd/typo (apps/typo)\n")
 
 	f.commit("apps/a/kustomization.yaml", `resources: [../../base, "../../new\e.yaml"]`, "apps/c/a.yaml", "x")
 	want(t, f.last(Options{}, a, b, set), "argocd/a normal inferred-input-changed apps/a/kustomization.yaml "+
