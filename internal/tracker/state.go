@@ -149,6 +149,9 @@ func (s *subject) state() State {
 func (s *subject) durable() decide.Type {
 	owed := decide.Skip
 	for _, m := range s.members {
+		if len(m.steps) > 0 && m.line.remote.failure != "" && !m.steps[len(m.steps)-1].optional {
+			return decide.Hard // Only this process saw the step, and Git cannot clear it now.
+		}
 		for _, d := range []*debt{m.debt, m.sent} {
 			switch {
 			case d == nil:

@@ -1,0 +1,3 @@
+// Package sim has only tests. They run the tracker and the rollout together, in
+// virtual time, between a simulated Git server and a simulated Argo CD.
+package sim
