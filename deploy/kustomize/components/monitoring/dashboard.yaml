@@ -35,14 +35,14 @@ data:
           "id": 1,
           "type": "stat",
           "title": "Refreshes saved",
-          "description": "Skipped, as a share of skipped and made.",
+          "description": "Skipped, as a share of skipped and made. A series that began in this time range counts from zero, which increase alone would not do.",
           "gridPos": {"x": 0, "y": 0, "w": 4, "h": 4},
           "datasource": {"type": "prometheus", "uid": "$datasource"},
           "fieldConfig": {"defaults": {"unit": "percentunit", "color": {"mode": "fixed", "fixedColor": "text"}}},
           "targets": [
             {
               "refId": "A",
-              "expr": "sum(increase(winnow_refreshes_skipped_total{namespace=\"$namespace\"}[$__range])) / (sum(increase(winnow_refreshes_skipped_total{namespace=\"$namespace\"}[$__range])) + (sum(increase(winnow_refreshes_total{namespace=\"$namespace\"}[$__range])) or vector(0)) > 0)",
+              "expr": "sum((increase(winnow_refreshes_skipped_total{namespace=\"$namespace\"}[$__range]) + min_over_time(winnow_refreshes_skipped_total{namespace=\"$namespace\"}[$__range]) unless winnow_refreshes_skipped_total{namespace=\"$namespace\"} offset $__range) or increase(winnow_refreshes_skipped_total{namespace=\"$namespace\"}[$__range])) / (sum((increase(winnow_refreshes_skipped_total{namespace=\"$namespace\"}[$__range]) + min_over_time(winnow_refreshes_skipped_total{namespace=\"$namespace\"}[$__range]) unless winnow_refreshes_skipped_total{namespace=\"$namespace\"} offset $__range) or increase(winnow_refreshes_skipped_total{namespace=\"$namespace\"}[$__range])) + (sum((increase(winnow_refreshes_total{namespace=\"$namespace\"}[$__range]) + min_over_time(winnow_refreshes_total{namespace=\"$namespace\"}[$__range]) unless winnow_refreshes_total{namespace=\"$namespace\"} offset $__range) or increase(winnow_refreshes_total{namespace=\"$namespace\"}[$__range])) or vector(0)) > 0)",
               "instant": true
             }
           ]
@@ -55,7 +55,7 @@ data:
           "gridPos": {"x": 4, "y": 0, "w": 4, "h": 4},
           "datasource": {"type": "prometheus", "uid": "$datasource"},
           "fieldConfig": {"defaults": {"unit": "short", "decimals": 0, "color": {"mode": "fixed", "fixedColor": "text"}}},
-          "targets": [{"refId": "A", "expr": "sum(increase(winnow_refreshes_skipped_total{namespace=\"$namespace\"}[$__range]))", "instant": true}]
+          "targets": [{"refId": "A", "expr": "sum((increase(winnow_refreshes_skipped_total{namespace=\"$namespace\"}[$__range]) + min_over_time(winnow_refreshes_skipped_total{namespace=\"$namespace\"}[$__range]) unless winnow_refreshes_skipped_total{namespace=\"$namespace\"} offset $__range) or increase(winnow_refreshes_skipped_total{namespace=\"$namespace\"}[$__range]))", "instant": true}]
         },
         {
           "id": 3,
@@ -65,7 +65,7 @@ data:
           "gridPos": {"x": 8, "y": 0, "w": 4, "h": 4},
           "datasource": {"type": "prometheus", "uid": "$datasource"},
           "fieldConfig": {"defaults": {"unit": "short", "decimals": 0, "color": {"mode": "fixed", "fixedColor": "text"}}},
-          "targets": [{"refId": "A", "expr": "(sum(increase(winnow_refreshes_total{namespace=\"$namespace\"}[$__range])) or vector(0))", "instant": true}]
+          "targets": [{"refId": "A", "expr": "(sum((increase(winnow_refreshes_total{namespace=\"$namespace\"}[$__range]) + min_over_time(winnow_refreshes_total{namespace=\"$namespace\"}[$__range]) unless winnow_refreshes_total{namespace=\"$namespace\"} offset $__range) or increase(winnow_refreshes_total{namespace=\"$namespace\"}[$__range])) or vector(0))", "instant": true}]
         },
         {
           "id": 4,

@@ -1,0 +1,16 @@
+# Sets every optional part of the chart.
+imagePullSecrets: [{name: pull}]
+settings: {mode: shadow, max-inflight-refreshes: 1000000, repo-aliases: "https://a.example.com/r=https://b.example.com/r"}
+extraArgs: [--poll-interval=30s]
+extraEnv: [{name: WINNOW_LOGFORMAT, value: text}]
+extraVolumes: [{name: ca, configMap: {name: ca}}]
+extraVolumeMounts: [{name: ca, mountPath: /etc/redis-ca}]
+replicas: 3
+redis: {url: "redis://argocd-redis:6379", networkPolicy: true}
+anyNamespace: true
+teardownGuard: true
+monitoring: {serviceMonitor: true, alerts: true, dashboard: true, labels: {release: prometheus}}
+podAnnotations: {example.com/note: "1"}
+podLabels: {team: platform}
+priorityClassName: system-cluster-critical
+tolerations: [{key: dedicated, operator: Exists}]
