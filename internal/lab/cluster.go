@@ -133,5 +133,5 @@ func (c *Cluster) MustKubectl(stdin string, args ...string) string {
 // Apply applies manifests.
 func (c *Cluster) Apply(manifests string) {
 	c.t.Helper()
-	c.MustKubectl(manifests, "apply", "--validate=false", "-f", "-")
+	c.MustKubectl("---\n"+manifests, "apply", "--validate=false", "-f", "-")
 }

@@ -226,3 +226,13 @@ func StartRedis(t testing.TB, args ...string) *Redis {
 		return exec.Command("redis-server", append([]string{"--bind", "127.0.0.1", "--port", port(address), "--save", "", "--dir", dir}, args...)...)
 	}), address}
 }
+
+// CLI runs redis-cli against it.
+func (r *Redis) CLI(args ...string) string {
+	r.t.Helper()
+	out, err := exec.Command("redis-cli", append([]string{"-h", "127.0.0.1", "-p", port(r.Address), "-e"}, args...)...).CombinedOutput()
+	if err != nil {
+		r.t.Fatalf("redis-cli: %v: %s", err, out)
+	}
+	return string(out)
+}
