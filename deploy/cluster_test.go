@@ -129,6 +129,6 @@ func guardRefusesAndYields(t *testing.T, c *lab.Cluster) {
 	kubectl("delete", "configmap", "winnow-teardown")
 	allowed("db", "with no list")
 	list()
-	kubectl("delete", "validatingadmissionpolicybinding", "winnow-teardown")
-	allowed("db", "with no binding")
+	kubectl("patch", "validatingadmissionpolicybinding", "winnow-teardown", "-p", `{"spec":{"validationActions":["Warn"]}}`)
+	allowed("db", "with a binding that only warns")
 }

@@ -32,7 +32,7 @@ spec:
         '. Delete those first, or annotate it with winnow/force-delete=true.' +
         ' If an ApplicationSet owns it or winnow is down, remove the key ' + variables.key +
         ' from the ConfigMap ' + params.metadata.namespace + '/winnow-teardown,' +
-        ' or delete the ValidatingAdmissionPolicyBinding winnow-teardown.'
+        ' or set validationActions to [Warn] in the ValidatingAdmissionPolicyBinding winnow-teardown.'
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -42,6 +42,8 @@ metadata:
     app.kubernetes.io/name: winnow
 spec:
   policyName: winnow-teardown
+  # To lift the guard for a time, make this [Warn]. If the binding is deleted and made
+  # again, the API server can keep the list as it was until it restarts.
   validationActions: [Deny]
   paramRef:
     name: winnow-teardown
