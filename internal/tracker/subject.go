@@ -113,7 +113,7 @@ func (t *Tracker) setApp(app *argo.App) {
 	if old != nil && !slices.Equal(old.Status.Revisions, app.Status.Revisions) {
 		s.since = t.clock
 	}
-	if old == nil || old.UID != app.UID || old.SpecID != app.SpecID || old.Project != app.Project ||
+	if old == nil || old.UID != app.UID || old.SpecID != app.SpecID || old.Project != app.Project || old.Destination != app.Destination ||
 		!old.Annotations.Same(app.Annotations, inputs.PathAnnotations...) {
 		t.rebuild(s)
 		return
