@@ -23,7 +23,7 @@ func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io
 		DisableSuggestions: true,
 		PersistentPreRunE:  func(cmd *cobra.Command, _ []string) error { return readEnvironment(cmd.Flags()) },
 	}
-	root.AddCommand(newAffected(), newAudit(), newReplay(), newServe(), newDemo(), newVersion())
+	root.AddCommand(newAffected(), newAudit(), newReplay(), newServe(), newDemo(), newExplain(), newGraph(), newDoctor(), newVersion())
 	root.SetArgs(args)
 	root.SetIn(stdin)
 	root.SetOut(stdout)

@@ -43,7 +43,7 @@ type Info struct {
 	Version string `json:"version"`
 	Shadow  bool   `json:"shadow"`
 	Demo    bool   `json:"demo"`
-	// Role is "leader", "follower" or "alone".
+	// Role is "leader", "follower", "alone" or "starting".
 	Role string `json:"role"`
 	// Problems are what an operator should mend, such as invalid settings.
 	Problems []string `json:"problems,omitempty"`

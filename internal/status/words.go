@@ -47,7 +47,7 @@ func meaning(reason decide.Reason) string {
 
 // because completes "Refreshed".
 func because(d Decision) string {
-	text := ": " + meaning(decide.Reason(d.Reason))
+	text := " because " + meaning(decide.Reason(d.Reason))
 	if d.Refresh == string(decide.Hard) {
 		text = " (hard)" + text
 	}

@@ -1,0 +1,108 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/argocd-winnow/winnow/internal/cluster"
+	"github.com/argocd-winnow/winnow/internal/rollout"
+)
+
+func (e *exam) checkCluster(context.Context) []Finding {
+	const fix = "Check --kubeconfig and --namespace, that Argo CD is installed there, and the permissions findings."
+	var found []Finding
+	if e.configErr != nil {
+		found = append(found, Cluster.found(Failure, "cannot read Argo CD's configuration: "+e.configErr.Error(), fix))
+	}
+	if _, there := e.config.ConfigMaps["argocd-cm"]; !there && e.config.ConfigMaps != nil {
+		found = append(found, Cluster.found(Failure, "the namespace "+e.Client.Namespace+" has no ConfigMap argocd-cm", "Set --namespace to the one that Argo CD runs in."))
+	}
+	if e.appsErr != nil {
+		return append(found, Cluster.found(Failure, "cannot list the apps: "+e.appsErr.Error(), fix))
+	}
+	where := strings.Join(slices.Concat([]string{e.Client.Namespace}, e.namespaces), ", ")
+	return append(found, Cluster.ok("%s and %s in %s", count(len(e.apps), "Application"), count(len(e.sets), "ApplicationSet"), where))
+}
+
+// need is some verbs that winnow uses on a resource.
+type need struct {
+	verbs           string
+	resource        cluster.Resource
+	namespace, name string
+	// without is how bad it is to lack them.
+	without Level
+}
+
+func (e *exam) needs() []need {
+	own := e.Client.Namespace
+	apps := own
+	if slices.ContainsFunc(e.namespaces, func(namespace string) bool { return namespace != own }) {
+		apps = ""
+	}
+	write := Failure
+	if e.settings.Shadow {
+		write = Warning
+	}
+	needs := []need{
+		{"list watch", cluster.Secrets, own, "", Failure},
+		{"list watch", cluster.ConfigMaps, own, "", Failure},
+		{"list watch", cluster.AppProjects, own, "", Failure},
+		{"list watch", cluster.Applications, apps, "", Failure},
+		{"list watch", cluster.ApplicationSets, apps, "", Failure},
+		{"get patch", cluster.Applications, apps, "", write},
+		{"get patch", cluster.ApplicationSets, apps, "", write},
+		{"create", cluster.Events, apps, "", Warning},
+	}
+	if e.settings.TeardownGuard {
+		needs = append(needs, need{"get patch", cluster.ConfigMaps, own, rollout.TeardownConfigMap, write})
+	}
+	return needs
+}
+
+func (n need) describe(verbs []string) string {
+	what := strings.Trim(n.resource.Plural+"."+n.resource.Group, ".")
+	if n.name != "" {
+		what += "/" + n.name
+	}
+	if n.namespace == "" {
+		return fmt.Sprintf("%s %s in all namespaces", strings.Join(verbs, ", "), what)
+	}
+	return fmt.Sprintf("%s %s in %s", strings.Join(verbs, ", "), what, n.namespace)
+}
+
+func (e *exam) checkPermissions(ctx context.Context) []Finding {
+	missing := map[Level][]string{}
+	for _, n := range e.needs() {
+		var denied []string
+		for verb := range strings.FieldsSeq(n.verbs) {
+			allowed, err := e.Client.Allowed(ctx, verb, n.resource, n.namespace, n.name)
+			if err != nil {
+				return []Finding{Permissions.found(Unchecked, "the API server did not say what is allowed: "+err.Error(), "Check --kubeconfig, and that the cluster can be reached.")}
+			}
+			if !allowed {
+				denied = append(denied, verb)
+			}
+		}
+		if len(denied) > 0 {
+			missing[n.without] = append(missing[n.without], n.describe(denied))
+		}
+	}
+	who, fix := "this pod's ServiceAccount", "Add them to its Role; those in all namespaces need a ClusterRole."
+	if !e.InPod {
+		who = "the kubeconfig's user"
+		fix += " If winnow runs as someone else, run doctor in its pod."
+	}
+	var found []Finding
+	if lacks := missing[Failure]; lacks != nil {
+		found = append(found, Permissions.found(Failure, who+" lacks permissions that winnow needs", fix, lacks...))
+	}
+	if lacks := missing[Warning]; lacks != nil {
+		found = append(found, Permissions.found(Warning, who+" lacks permissions that winnow needs to write Events, or to leave shadow mode", fix, lacks...))
+	}
+	if found == nil {
+		return []Finding{Permissions.ok("%s has all that winnow needs", who)}
+	}
+	return found
+}
