@@ -99,12 +99,12 @@ func (e *Explanation) present(s subject, shadow bool) {
 	}
 }
 
-func comparedAt(s subject, commit string) bool {
-	return slices.ContainsFunc(s.sources, func(source Source) bool { return source.Compared == commit })
-}
-
-func syncedTo(s subject, commit string) bool {
-	return s.app != nil && s.app.Status.Last != nil && slices.Contains(s.app.Status.Last.Revisions, commit)
+// pastHold reports whether the commit has had the refresh or the sync that is now held.
+func (e *Explanation) pastHold(s subject) bool {
+	if e.Hold.What == "refresh" {
+		return e.last(journal.RefreshConfirmed) != nil || slices.ContainsFunc(s.sources, func(source Source) bool { return source.Compared == e.Commit })
+	}
+	return e.last(journal.SyncStarted) != nil || s.app != nil && s.app.Status.Last != nil && slices.Contains(s.app.Status.Last.Revisions, e.Commit)
 }
 
 // horizon returns the time from which the journal is complete for a subject.

@@ -109,7 +109,7 @@ func (r *request) explain(s subject, commit string) (*Explanation, error) {
 	if e.Hold != nil {
 		text := fmt.Sprintf("Its %s has been held since %s (%s): %s.", e.Hold.What, stamp(e.Hold.Since), e.Hold.Reason, e.Hold.Message)
 		// A hold is the answer, unless the question is about a commit that it has nothing to do with.
-		if commit == "" || e.Outcome == Refreshed && (s.app == nil || e.Hold.What == "sync" || !comparedAt(s, e.Commit)) && !syncedTo(s, e.Commit) {
+		if commit == "" || e.Outcome == Refreshed && !e.pastHold(s) {
 			e.Notes = slices.Insert(e.Notes, 0, e.Summary)
 			e.Outcome, e.Summary = Held, text
 		} else {

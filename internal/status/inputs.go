@@ -3,7 +3,6 @@ package status
 import (
 	"cmp"
 	"context"
-	"slices"
 	"time"
 
 	"github.com/argocd-winnow/winnow/internal/decide"
@@ -84,7 +83,7 @@ func describe(source SourceInputs) InputSource {
 			for _, rule := range rules {
 				if text := cmp.Or(rule.String(), "."); rule.Hypothetical() {
 					group.Probes = append(group.Probes, text)
-				} else if !slices.Contains(group.Paths, text) {
+				} else {
 					group.Paths = append(group.Paths, text)
 				}
 			}

@@ -1,0 +1,86 @@
+package cli
+
+import (
+	"fmt"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/argocd-winnow/winnow/internal/cluster"
+	"github.com/argocd-winnow/winnow/internal/standin"
+)
+
+// standinCluster starts an API with the given objects, and returns its kubeconfig.
+func standinCluster(t *testing.T, objects map[cluster.Resource][]string) string {
+	t.Helper()
+	api := httptest.NewServer(standin.NewAPI())
+	t.Cleanup(api.Close)
+	kubeconfig := filepath.Join(t.TempDir(), "kubeconfig")
+	text := fmt.Sprintf("{current-context: c, contexts: [{name: c, context: {cluster: c, namespace: argocd}}], clusters: [{name: c, cluster: {server: %q}}]}", api.URL)
+	if err := os.WriteFile(kubeconfig, []byte("# YAML\n"+text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	client, err := cluster.Connect(cluster.Options{Kubeconfig: kubeconfig})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for resource, manifests := range objects {
+		for _, manifest := range manifests {
+			if err := standin.Create(t.Context(), client, resource, manifest); err != nil {
+				t.Fatal(err)
+			}
+		}
+	}
+	return kubeconfig
+}
+
+func orderedApp(name, annotations, spec string) string {
+	return fmt.Sprintf("apiVersion: argoproj.io/v1alpha1\nkind: Application\nmetadata: {name: %s, annotations: {%s}}\n"+
+		"spec: {source: {repoURL: \"https://git.example/fleet\", path: .}, %s}\n", name, annotations, spec)
+}
+
+func TestGraphFromFiles(t *testing.T) {
+	apps := orderedApp("web", "winnow/depends-on: db, winnow/sync: auto", "project: shop") + "---\n" + orderedApp("db", "", "project: data")
+	cycle := orderedApp("hen", "winnow/depends-on: egg", "project: farm") + "---\n" + orderedApp("egg", "winnow/depends-on: hen", "project: farm")
+	const allow = "--cross-project-dependencies=shop:*"
+	for _, c := range []struct {
+		apps, args     string
+		code           int
+		stdout, stderr string
+	}{
+		{apps, allow, 0, "2     web  enforced  db\n", ""},
+		{apps, "", 0, "web is held (refused-edge)", ""},
+		{apps, allow + " -o mermaid", 0, "n0 --> n1", ""},
+		{apps, allow + " --format dot", 0, "n0 -> n1;", ""},
+		{cycle, "", 1, "hen is held (cycle)", "dependency cycle: egg -> hen -> egg"},
+		{cycle, "--output dot", 1, "digraph", "egg -> hen -> egg"},
+		{"{apiVersion: argoproj.io/v1alpha1, kind: ApplicationSet, metadata: {name: s}, spec: {}}", "", 0, "No app has", "not expanded"},
+		{apps, "--format svg", 1, "", "text, mermaid or dot"},
+		{apps, "--cross-project-dependencies shop", 1, "", "FROM:TO"},
+	} {
+		code, stdout, stderr := runOffline(t, c.apps, append([]string{"graph", "--apps", "-"}, strings.Fields(c.args)...)...)
+		if code != c.code || !strings.Contains(stdout, c.stdout) || !strings.Contains(stderr, c.stderr) {
+			t.Errorf("%s: exit %d, want %d with %q and %q:\n%s%s", c.args, code, c.code, c.stdout, c.stderr, stdout, stderr)
+		}
+	}
+}
+
+func TestGraphFromTheCluster(t *testing.T) {
+	kubeconfig := standinCluster(t, map[cluster.Resource][]string{
+		cluster.Applications: {
+			orderedApp("metrics", "winnow/wave-group: addons", "project: data, destination: {name: prod}"),
+			orderedApp("web", `winnow/wave-group: addons, argocd.argoproj.io/sync-wave: "1"`, `project: shop, destination: {server: "https://p"}`),
+		},
+		// The name is "prod", and the server "https://p".
+		cluster.Secrets:    {"{metadata: {name: prod, labels: {argocd.argoproj.io/secret-type: cluster}}, data: {name: cHJvZA==, server: aHR0cHM6Ly9w}}"},
+		cluster.ConfigMaps: {`{metadata: {name: winnow-config}, data: {cross-project-dependencies: "shop:data"}}`},
+	})
+	for flag, linked := range map[string]bool{"--output=text": true, "--cross-project-dependencies=": false} {
+		code, stdout, stderr := runOffline(t, "", "graph", "--kubeconfig", kubeconfig, flag)
+		if code != 0 || strings.Contains(stdout, "wave 0 of addons on https://p") != linked {
+			t.Errorf("%s: exit %d, want the waves linked: %t\n%s%s", flag, code, linked, stdout, stderr)
+		}
+	}
+}

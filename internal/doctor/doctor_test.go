@@ -1,0 +1,185 @@
+package doctor
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/alicebob/miniredis/v2"
+
+	"github.com/argocd-winnow/winnow/internal/argo"
+	"github.com/argocd-winnow/winnow/internal/cluster"
+	"github.com/argocd-winnow/winnow/internal/standin"
+	"github.com/argocd-winnow/winnow/internal/upstream"
+)
+
+const automated = `{"automated":{}}`
+
+func (c *clinic) redis(password string) {
+	r := miniredis.RunT(c.t)
+	r.RequireAuth(secret)
+	c.Options.Redis.URL = "redis://:" + password + "@" + r.Addr()
+}
+
+func (c *clinic) plainUpstream(h http.Handler) {
+	c.Options.Upstream = &url.URL{Host: c.serve(httptest.NewServer, h).Listener.Addr().String()}
+}
+
+func TestHealthyInstallation(t *testing.T) {
+	c := newClinic(t)
+	c.redis(secret)
+	c.add(standin.App{Name: "db"}, argo.GeneratePathsAnnotation, ".;/base")
+	c.add(standin.App{Name: "web"}, argo.DependsOnAnnotation, "db", argo.SyncAnnotation, "auto")
+	c.install()
+	temporary := t.TempDir()
+	t.Setenv("TMPDIR", temporary)
+	report, text := c.examine()
+	if report.Count(OK) != len(report.Findings) || !strings.Contains(text, "1 of 1") || !strings.Contains(text, "on 1 app with a path annotation") {
+		t.Errorf("want all ok, with the repository read once:\n%s", text)
+	}
+	if left, _ := os.ReadDir(temporary); len(left) > 0 {
+		t.Errorf("left behind: %v", left)
+	}
+}
+
+func TestFindings(t *testing.T) {
+	web := standin.App{Name: "web"}
+	for _, tc := range []struct {
+		check Check
+		level Level
+		want  string
+		spoil func(c *clinic)
+	}{
+		{Cluster, Failure, "has no ConfigMap argocd-cm", func(c *clinic) { c.argoCM = nil }},
+		{Cluster, Failure, "cannot list the apps", func(c *clinic) { c.denied = []string{"applications"} }},
+
+		{Permissions, Failure, "list, watch secrets in argocd", func(c *clinic) { c.denied = []string{"list secrets argocd", "watch secrets argocd"} }},
+		{Permissions, Failure, "patch applicationsets.argoproj.io in argocd", func(c *clinic) { c.denied = []string{"patch applicationsets argocd"} }},
+		{Permissions, Failure, "watch applications.argoproj.io in all namespaces", func(c *clinic) {
+			c.params["application.namespaces"], c.denied = "team-*", []string{"watch applications "}
+		}},
+		{Permissions, OK, "has all", func(c *clinic) { c.denied = []string{"watch applications ", "patch configmaps argocd"} }},
+		{Permissions, Failure, "patch configmaps/winnow-teardown", func(c *clinic) { c.winnowCM["teardown-guard"], c.denied = "true", []string{"patch configmaps argocd"} }},
+		{Permissions, Warning, "create events", func(c *clinic) { c.denied = []string{"create events argocd"} }},
+		{Permissions, Warning, "patch applications", func(c *clinic) { c.winnowCM["mode"], c.denied = "shadow", []string{"patch applications argocd"} }},
+		{Permissions, OK, "the kubeconfig's user", func(c *clinic) { c.InPod = false }},
+
+		{Settings, Failure, "max-inflight-syncs: \"many\"", func(c *clinic) { c.winnowCM["max-inflight-syncs"] = "many" }},
+
+		{Secrets, Warning, "no webhook secret is set", func(c *clinic) { delete(c.secrets, "webhook.github.secret") }},
+		{Secrets, Warning, "ends in a newline", func(c *clinic) { c.secrets["webhook.gitlab.secret"] = secret + "\n" }},
+		{Secrets, Failure, "refers to no key", func(c *clinic) { c.secrets["webhook.github.secret"] = "$" + secret }},
+
+		{Upstream, OK, "over verified TLS", func(*clinic) {}},
+		{Upstream, Failure, "certificate is not argocd-server's own", func(c *clinic) { delete(c.secrets, "tls.crt") }},
+		{Upstream, Failure, "set --root-path", func(c *clinic) { c.rootPath = "/argocd" }},
+		{Upstream, OK, "/argocd/api/webhook", func(c *clinic) { c.rootPath, c.params["server.rootpath"] = "/argocd", "argocd/" }},
+		{Upstream, Failure, "--insecure", func(c *clinic) { c.plainUpstream(http.HandlerFunc(c.argoServer)) }},
+		{Upstream, OK, "without TLS", func(c *clinic) { c.plainUpstream(http.HandlerFunc(c.argoServer)); c.params["server.insecure"] = "true" }},
+		{Upstream, Failure, "expects TLS", func(c *clinic) {
+			c.plainUpstream(http.RedirectHandler(c.argoTLS.URL, http.StatusTemporaryRedirect))
+			c.params["server.insecure"] = "true"
+		}},
+		{Upstream, Failure, "cannot be reached", func(c *clinic) { c.Options.Upstream.Host = closed() }},
+		{Upstream, Unchecked, "from outside the cluster", func(c *clinic) { c.Options.Upstream.Host, c.InPod = closed(), false }},
+		{Upstream, Unchecked, "this is not a pod", func(c *clinic) { c.Options.Upstream.Host, c.InPod = upstream.Sidecar, false }},
+		{Upstream, OK, "token is that of winnow", func(c *clinic) { c.Options.ViaAPI, c.Options.APIToken = true, secret }},
+		{Upstream, Failure, "does not accept the API token", func(c *clinic) { c.Options.ViaAPI, c.Options.APIToken = true, "old-"+secret }},
+
+		{Redis, Failure, "WINNOW_REDIS_PASSWORD", func(c *clinic) { c.redis("old-" + secret) }},
+		{Redis, Failure, "NetworkPolicy", func(c *clinic) { c.Options.Redis.URL = "redis://:" + secret + "@" + closed() }},
+		{Redis, Unchecked, "from outside the cluster", func(c *clinic) { c.Options.Redis.URL, c.InPod = "redis://"+closed(), false }},
+		{Redis, Failure, "must be of the form", func(c *clinic) { c.Options.Redis.URL = "tcp://:" + secret + "@" + closed() }},
+
+		{Polling, Warning, "every 2m0s, and then renders", func(c *clinic) { delete(c.argoCM, pollKey) }},
+		{Polling, Warning, `"3600" is not a duration`, func(c *clinic) { c.argoCM[pollKey] = "3600" }},
+		{Polling, OK, "every 24h0m0s", func(c *clinic) { c.argoCM[pollKey] = "1d" }},
+		{Polling, Warning, "without its cache every 5m0s", func(c *clinic) { c.argoCM[hardPollKey] = "5m" }},
+		{Polling, Warning, "--git=false", func(c *clinic) { c.Options.Git = false }},
+		{Polling, Failure, "poll is off", func(c *clinic) { c.Options.Git, c.argoCM[pollKey] = false, "0" }},
+		{Polling, OK, "which it must", func(c *clinic) { c.Options.Git, c.argoCM[pollKey] = false, "180s" }},
+		{Polling, Warning, "--poll-interval=0", func(c *clinic) { c.Options.PollInterval = 0 }},
+		{Polling, Warning, "in shadow mode", func(c *clinic) { c.winnowCM["mode"] = "shadow" }},
+		{Polling, Warning, "chart indexes for 1h0m0s", func(c *clinic) { c.repoServer = "args: []" }},
+		{Polling, Warning, "default of a day", func(c *clinic) { c.repoServer, c.argoCM[pollKey] = "args: []", "0s" }},
+		{Polling, OK, "chart indexes for 2m0s", func(c *clinic) { c.repoServer = `command: [sh, -c, "server --revision-cache-expiration 2m"]` }},
+		{Polling, Unchecked, "list Deployments", func(c *clinic) { c.denied = []string{"deployments"} }},
+
+		{Git, Failure, "cannot be read", func(c *clinic) { c.add(web); c.gitPassword = "old-" + secret }},
+		{Git, Failure, "127.0.0.1/gone cannot be read", func(c *clinic) {
+			c.add(standin.App{Name: "web", URL: "http://bot:" + secret + "@" + closed() + "/gone"})
+		}},
+		{Git, Warning, `AppProject "absent" does not exist`, func(c *clinic) { c.add(standin.App{Name: "web", Project: "absent"}) }},
+		{Git, Warning, "no ref for mian", func(c *clinic) { c.add(standin.App{Name: "web", Revision: "mian"}) }},
+		{Git, Unchecked, "--git=false", func(c *clinic) { c.Options.Git = false }},
+
+		{Annotations, Warning, "argocd/web reads base/kustomization.yaml and 1 more; use", func(c *clinic) { c.add(web, argo.GeneratePathsAnnotation, ".") }},
+		{Annotations, Warning, "argocd/head reads base/", func(c *clinic) { c.add(standin.App{Name: "head", Revision: "HEAD"}, argo.GeneratePathsAnnotation, ".") }},
+		{Annotations, Warning, "leaves the repository", func(c *clinic) { c.add(web, argo.GeneratePathsAnnotation, "../../../x") }},
+
+		{Ordering, Failure, "web -> web", func(c *clinic) { c.add(web, argo.DependsOnAnnotation, "web") }},
+		{Ordering, Failure, "winnow/soak", func(c *clinic) { c.add(web, argo.SoakAnnotation, "5") }},
+		{Ordering, Warning, "db does not exist", func(c *clinic) { c.add(web, argo.DependsOnAnnotation, "db") }},
+		{Ordering, Failure, "another project", func(c *clinic) {
+			c.add(standin.App{Name: "db", Project: "other"})
+			c.add(web, argo.DependsOnAnnotation, "db")
+		}},
+		{Ordering, Warning, "best effort", func(c *clinic) {
+			c.add(standin.App{Name: "db"})
+			c.add(standin.App{Name: "web", SyncPolicy: automated}, argo.DependsOnAnnotation, "db")
+		}},
+		{Ordering, Warning, "has no effect", func(c *clinic) { c.add(standin.App{Name: "web", SyncPolicy: automated}, argo.SyncAnnotation, "auto") }},
+		{Ordering, Warning, "nothing syncs 1 app", func(c *clinic) { c.add(web, argo.SyncAnnotation, "auto"); c.winnowCM["mode"] = "shadow" }},
+		{Ordering, Failure, "RollingSync", func(c *clinic) {
+			c.create(cluster.ApplicationSets, "{metadata: {name: fleet}, spec: {strategy: {type: RollingSync}}}")
+			c.create(cluster.Applications, "{metadata: {name: web, annotations: {winnow/sync: auto}, ownerReferences: [{apiVersion: argoproj.io/v1alpha1, kind: ApplicationSet, name: fleet, controller: true}]}}")
+		}},
+	} {
+		t.Run(fmt.Sprintf("%s %s %s", tc.check, tc.level, tc.want), func(t *testing.T) {
+			c := newClinic(t)
+			tc.spoil(c)
+			c.install()
+			report, text := c.examine()
+			if !slices.ContainsFunc(report.Findings, func(f Finding) bool {
+				return f.Check == tc.check && f.Level == tc.level && strings.Contains(fmt.Sprint(f), tc.want)
+			}) {
+				t.Errorf("no such finding in:\n%s", text)
+			}
+			if slices.ContainsFunc(report.Findings, func(f Finding) bool { return f.Level == Failure && (f.Check != tc.check || tc.level != Failure) }) {
+				t.Errorf("another failure in:\n%s", text)
+			}
+		})
+	}
+}
+
+func TestOneFailureStopsNoOtherCheck(t *testing.T) {
+	c := newClinic(t)
+	c.redis(secret)
+	c.apiServer.Close()
+	report, text := c.examine()
+	got := map[Check]Level{}
+	for _, f := range report.Findings {
+		got[f.Check] = f.Level
+	}
+	if got[Cluster] != Failure || got[Redis] != OK || len(got) != 10 || report.Count(Unchecked) != 8 {
+		t.Errorf("want the cluster failed, Redis checked and the rest unchecked:\n%s", text)
+	}
+}
+
+func TestText(t *testing.T) {
+	items := slices.Repeat([]string{"a\x1b[2J"}, textItems+2)
+	var out strings.Builder
+	if err := (&Report{Findings: []Finding{Git.found(Warning, "two\nlines", "Mend it.", items...)}}).WriteText(&out); err != nil {
+		t.Fatal(err)
+	}
+	for _, want := range []string{`warning    git          two\nlines`, `a\x1b[2J`, "and 2 more", "-> Mend it.", "0 failures, 1 warning, 0 unchecked"} {
+		if !strings.Contains(out.String(), want) {
+			t.Errorf("missing %q in:\n%s", want, out.String())
+		}
+	}
+}

@@ -1,0 +1,35 @@
+//go:build e2e
+
+package doctor
+
+import (
+	"net/url"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/argocd-winnow/winnow/internal/cluster"
+	"github.com/argocd-winnow/winnow/internal/lab"
+	"github.com/argocd-winnow/winnow/internal/server"
+	"github.com/argocd-winnow/winnow/internal/standin"
+)
+
+func TestShippedRoleOnARealAPIServer(t *testing.T) {
+	c := lab.StartCluster(t)
+	lab.Must(t, standin.Install(t.Context(), c.Client, secret))
+	c.MustKubectl("", "apply", "-n", "argocd", "-f", filepath.Join(lab.Root(), "deploy", "install.yaml"))
+	client, err := cluster.Connect(cluster.Options{Kubeconfig: c.KubeconfigOf("argocd", "winnow"), Namespace: "argocd"})
+	lab.Must(t, err)
+	cfg := Config{Options: server.Defaults(), Client: client}
+	cfg.Options.Upstream = &url.URL{Host: closed()}
+	permissions := func(r *Report) Finding {
+		return r.Findings[slices.IndexFunc(r.Findings, func(f Finding) bool { return f.Check == Permissions })]
+	}
+	if report := Run(t.Context(), cfg); report.Count(Failure) > 0 || permissions(report).Level != OK {
+		t.Errorf("with the shipped Role: %+v", report.Findings)
+	}
+	cfg.Options.Cluster.AppNamespaces = []string{"team-*"}
+	if f := permissions(Run(t.Context(), cfg)); f.Level != Failure || !slices.Contains(f.Items, "list, watch applications.argoproj.io in all namespaces") {
+		t.Errorf("with apps in any namespace and no ClusterRole: %+v", f)
+	}
+}

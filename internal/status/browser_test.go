@@ -1,0 +1,127 @@
+//go:build e2e
+
+package status
+
+import (
+	"context"
+	"io"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"golang.org/x/net/html"
+)
+
+// payload breaks out of an attribute, and then calls /ran in three ways.
+const payload = `"'></title><img src=/ran/image onerror=fetch('/ran/handler')><script>navigator.sendBeacon('/ran/script')</script>`
+
+// sight is what Chromium made of a page.
+type sight struct {
+	text string
+	// injected counts the elements that the payload became, and ran lists the calls that it made.
+	injected int
+	ran      map[string]bool
+}
+
+// browse loads a page, which tamper may change on its way.
+func browse(t *testing.T, h http.Handler, path string, tamper func(header http.Header, body string) string) sight {
+	t.Helper()
+	chromium, err := exec.LookPath("chromium")
+	if err != nil {
+		t.Fatalf("this test needs chromium on PATH: %v", err)
+	}
+	var mu sync.Mutex
+	seen := sight{ran: map[string]bool{}}
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if what, ok := strings.CutPrefix(r.URL.Path, "/ran/"); ok {
+			mu.Lock()
+			defer mu.Unlock()
+			seen.ran[what] = true
+			return
+		}
+		answer := get(h, r.RequestURI)
+		body := answer.Body.String()
+		if strings.HasPrefix(answer.Header().Get("Content-Type"), "text/html") {
+			body = tamper(answer.Header(), body)
+		}
+		maps.Copy(w.Header(), answer.Header())
+		_, _ = io.WriteString(w, body)
+	}))
+	defer server.Close()
+
+	args := []string{
+		"--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update",
+		"--disable-sync", "--user-data-dir=" + t.TempDir(), "--virtual-time-budget=2000", "--dump-dom",
+	}
+	if os.Geteuid() == 0 {
+		args = append(args, "--no-sandbox")
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, chromium, append(args, server.URL+path)...)
+	var stderr strings.Builder
+	cmd.Stderr, cmd.WaitDelay = &stderr, 10*time.Second
+	dom, err := cmd.Output()
+	if err != nil {
+		t.Fatalf("chromium: %v\n%s", err, stderr.String())
+	}
+	server.Close()
+	root, err := html.Parse(strings.NewReader(string(dom)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for n := range root.Descendants() {
+		switch {
+		case n.Type == html.TextNode:
+			seen.text += n.Data
+		case n.Type == html.ElementNode && (n.Data == "script" || n.Data == "img" && n.Attr[0].Val != "/icon.svg"):
+			seen.injected++
+		}
+	}
+	return seen
+}
+
+func withoutPolicy(header http.Header, body string) string {
+	header.Del("Content-Security-Policy")
+	return body
+}
+
+// The policy is taken off, so that the escaping is tested alone.
+func TestBrowserShowsMarkupAsText(t *testing.T) {
+	w, pages := markedUp(payload)
+	h, all := w.handler(), ""
+	for _, page := range pages {
+		seen := browse(t, h, page, withoutPolicy)
+		if seen.injected > 0 || len(seen.ran) > 0 || !strings.Contains(seen.text, "problem"+payload) {
+			t.Errorf("%s: %d elements were injected, and %v ran; the text is:\n%s", page, seen.injected, seen.ran, seen.text)
+		}
+		all += seen.text
+	}
+	for _, field := range []string{"app", "branch", "dir", "file", "delivery", "hold", "event", "group", "absent"} {
+		if !strings.Contains(all, field+payload) {
+			t.Errorf("no page shows the markup in the %s as text", field)
+		}
+	}
+}
+
+func TestBrowserCheckCanFail(t *testing.T) {
+	w, _ := markedUp(payload)
+	seen := browse(t, w.handler(), "/holds", func(header http.Header, body string) string { return withoutPolicy(header, html.UnescapeString(body)) })
+	if seen.injected == 0 || !seen.ran["script"] || !seen.ran["handler"] {
+		t.Errorf("with the escaping undone, %d elements were injected and %v ran", seen.injected, seen.ran)
+	}
+}
+
+func TestBrowserPolicyAloneStopsScripts(t *testing.T) {
+	w, _ := markedUp(payload)
+	seen := browse(t, w.handler(), "/holds", func(_ http.Header, body string) string { return html.UnescapeString(body) })
+	if seen.injected == 0 || seen.ran["script"] || seen.ran["handler"] {
+		t.Errorf("with the escaping undone, %d elements were injected and %v ran", seen.injected, seen.ran)
+	}
+}
