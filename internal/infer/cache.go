@@ -32,11 +32,14 @@ const (
 	asDependencies
 	asTemplate
 	asJsonnet
+	asValue
 )
 
 type cacheKey struct {
 	format format
 	id     string
+	// part is what the parser looked for, if it keeps only that.
+	part string
 }
 
 type cached struct {
@@ -63,8 +66,13 @@ func (c *Cache) add(key cacheKey, e cached) {
 
 // parse returns what a parser makes of a file. When the file cannot be read or
 // parsed, it records the doubt and returns false.
-func parse[T any](b *builder, f found, as format, parser func([]byte) (T, error)) (value T, ok bool) {
-	key := cacheKey{as, f.id}
+func parse[T any](b *builder, f found, as format, parser func([]byte) (T, error)) (T, bool) {
+	return parseFor(b, f, as, "", parser)
+}
+
+// parseFor is parse for a parser whose result depends on the part that is asked for.
+func parseFor[T any](b *builder, f found, as format, part string, parser func([]byte) (T, error)) (value T, ok bool) {
+	key := cacheKey{as, f.id, part}
 	e, hit := b.cache.entries.Get(key)
 	if !hit {
 		data, err := b.blob(f.id)
@@ -73,7 +81,7 @@ func parse[T any](b *builder, f found, as format, parser func([]byte) (T, error)
 			return value, false
 		}
 		e.value, e.err = parser(data)
-		if e.bytes = entryBytes; as != asText {
+		if e.bytes = entryBytes + len(part); as != asText && as != asValue {
 			e.bytes += len(data)
 		}
 		b.cache.add(key, e)

@@ -17,13 +17,23 @@ type chart struct {
 	templates, vendored template
 	// opaque is set when it has a dependency that cannot be read: remote, packaged or in a submodule.
 	opaque bool
+	// vendors is set when it has anything in charts/, and ignores when it has a .helmignore.
+	vendors, ignores bool
 	// values are its values.yaml and those of its vendored charts.
 	values []found
 	// files are all of its files, for which only .Files has a use unless Helm renders from them.
 	files []chartFile
 	deps  []*chart
-	// complete remembers the set with what templates read, without and with values that mention Files.
-	complete map[bool]*inputs.Set
+	// complete remembers the set with what templates read.
+	complete map[variant]*inputs.Set
+}
+
+// variant is all that an app's values change about the inputs of a chart.
+type variant struct {
+	// loose is set when tpl may run values that mention Files.
+	loose bool
+	// reads lists the patterns, if values were filled in.
+	reads string
 }
 
 type chartFile struct {
@@ -55,7 +65,7 @@ func (b *builder) chart(d *directory) *chart {
 	}
 	b.charts[d.path] = nil
 	dir := d.path
-	c := &chart{dir: dir, via: join(dir, "Chart.yaml"), complete: map[bool]*inputs.Set{}}
+	c := &chart{dir: dir, via: join(dir, "Chart.yaml"), complete: map[variant]*inputs.Set{}}
 	own := b.sub(c.via)
 	// The rule also matches any link that changes in the chart, since Helm follows them all.
 	own.add(inputs.Pattern(dir, join(dir, "{Chart.*,requirements.*,values.yaml,values.schema.json,.helmignore,{templates,charts,crds}/**}"),
@@ -100,6 +110,8 @@ func (b *builder) listChart(c *chart, d *directory) {
 // chartFile learns what one file says about the chart.
 func (b *builder) chartFile(c *chart, file chartFile) {
 	name, templates := file.name, &c.templates
+	c.vendors = c.vendors || strings.HasPrefix(name+"/", "charts/")
+	c.ignores = c.ignores || name == ".helmignore"
 	for strings.HasPrefix(name, "charts/") {
 		_, inner, unpacked := strings.Cut(strings.TrimPrefix(name, "charts/"), "/")
 		if !unpacked {

@@ -35,7 +35,7 @@ func TestDifferential(t *testing.T) {
 	var pairs, rendered, edits atomic.Int64
 	t.Cleanup(func() {
 		t.Logf("%d repositories: %d skipped pushes with %d changed paths; %d of the apps render without error", count, pairs.Load(), edits.Load(), rendered.Load())
-		if count >= 10 && rendered.Load() < int64(3*count) {
+		if count >= 10 && rendered.Load() < int64(5*count) {
 			t.Error("too few apps render for the comparison to mean much")
 		}
 	})
@@ -49,8 +49,8 @@ func TestDifferential(t *testing.T) {
 				if set.Doubt() != "" || after == nil {
 					continue
 				}
-				want, wantErr := render(t, g.files, app)
-				got, gotErr := render(t, after, app)
+				want, wantErr := render(t, g.files, app, g.inline[app.Sources[0].Path])
+				got, gotErr := render(t, after, app, g.inline[app.Sources[0].Path])
 				if pairs.Add(1); wantErr == nil {
 					rendered.Add(1)
 				}
@@ -66,7 +66,7 @@ func TestDifferential(t *testing.T) {
 // checkout stands in for Argo CD's repo-server. It shares no code with inference.
 type checkout struct{ root, dir, home string }
 
-func render(t *testing.T, files snapshot, app *argo.App) (string, error) {
+func render(t *testing.T, files snapshot, app *argo.App, values inline) (string, error) {
 	top := t.TempDir()
 	c := checkout{root: filepath.Join(top, "repo"), home: filepath.Join(top, "home")}
 	c.dir = filepath.Join(c.root, app.Sources[0].Path)
@@ -89,7 +89,7 @@ func render(t *testing.T, files snapshot, app *argo.App) (string, error) {
 	}
 	for _, name := range []string{".argocd-source.yaml", ".argocd-source-" + app.Name + ".yaml"} {
 		if data, err := os.ReadFile(filepath.Join(c.dir, name)); err == nil {
-			if err := yaml.Unmarshal(data, &source); err != nil {
+			if err := errors.Join(yaml.Unmarshal(data, &source), yaml.Unmarshal(data, &struct{ Helm *inline }{&values})); err != nil {
 				return "", err
 			}
 		}
@@ -109,7 +109,7 @@ func render(t *testing.T, files snapshot, app *argo.App) (string, error) {
 	}
 	switch {
 	case source.Helm != nil:
-		return c.helm(source.Helm, app.Name)
+		return c.helm(source.Helm, values, app.Name)
 	case source.Kustomize != nil:
 		return c.kustomize(source.Kustomize)
 	case source.Directory != nil:
@@ -141,7 +141,7 @@ func (c checkout) kustomize(options *argo.Kustomize) (string, error) {
 	return c.run("kustomize", "build", "--enable-helm", "--load-restrictor=LoadRestrictionsNone")
 }
 
-func (c checkout) helm(options *argo.Helm, name string) (string, error) {
+func (c checkout) helm(options *argo.Helm, values inline, name string) (string, error) {
 	args := []string{"template", ".", "--name-template", name, "--include-crds"}
 	for _, file := range options.ValueFiles {
 		from := c.dir
@@ -156,8 +156,26 @@ func (c checkout) helm(options *argo.Helm, name string) (string, error) {
 			args = append(args, "--values", match)
 		}
 	}
-	for _, parameter := range options.FileParameters {
-		args = append(args, "--set-file", "file="+parameter.Path)
+	text, err := []byte(values.Values), error(nil)
+	if values.ValuesObject != nil {
+		text, err = json.Marshal(values.ValuesObject)
+	}
+	if len(text) > 0 {
+		file := filepath.Join(filepath.Dir(c.root), "inline.yaml")
+		if err = errors.Join(err, os.WriteFile(file, text, 0o600)); err != nil {
+			return "", err
+		}
+		args = append(args, "--values", file)
+	}
+	for _, p := range values.Parameters {
+		args = append(args, "--set", p.Name+"="+p.Value)
+	}
+	for i, p := range options.FileParameters {
+		key := "file"
+		if i < len(values.FileParameters) && values.FileParameters[i].Name != "" {
+			key = values.FileParameters[i].Name
+		}
+		args = append(args, "--set-file", key+"="+p.Path)
 	}
 	out, err := c.run("helm", args...)
 	if err != nil && strings.Contains(err.Error(), "missing in charts/") {

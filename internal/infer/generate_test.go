@@ -26,13 +26,15 @@ type generator struct {
 	t     testing.TB
 	files snapshot
 	names int
+	// inline holds the rest of an app's Helm options, by its path.
+	inline map[string]inline
 }
 
 func generate(t testing.TB, seed uint64) (*generator, []*argo.App) {
-	g := &generator{Rand: rand.New(rand.NewPCG(seed, 0)), t: t, files: snapshot{"README.md": "v0"}}
+	g := &generator{Rand: rand.New(rand.NewPCG(seed, 0)), t: t, files: snapshot{"README.md": "v0"}, inline: map[string]inline{}}
 	shared := g.kustomization(g.name("bases/b"), types.KustomizationKind, 1)
 	var apps []*argo.App
-	for _, source := range []argo.Source{g.overlay(shared), g.overlay(shared), g.release(), g.release(), g.directory()} {
+	for _, source := range []argo.Source{g.overlay(shared), g.overlay(shared), g.release(), g.release(), g.directory(), g.environment(), g.environment()} {
 		source.RepoURL = testURL
 		apps = append(apps, &argo.App{Meta: argo.Meta{Key: argo.Key{Namespace: "argocd", Name: "web"}}, Sources: []argo.Source{source}})
 	}

@@ -1,6 +1,7 @@
 package infer
 
 import (
+	"fmt"
 	"net/url"
 	"slices"
 	"strings"
@@ -17,6 +18,8 @@ type chartValues struct {
 	files []found
 	// unseen is set when some cannot be read, or are known to mention Files.
 	unseen bool
+	// given is nil unless all that sets a value is known.
+	given *givenValues
 }
 
 func (v *chartValues) add(f found) {
@@ -41,8 +44,10 @@ func (r *rendering) lender(file string) (int, bool) {
 
 func (b *builder) helmSource(r *rendering, d *directory) {
 	values := chartValues{unseen: r.source.MentionsFiles}
-	for _, file := range r.source.HelmFiles() {
-		if lender, lent := r.lender(file); lent && lender != r.index {
+	given, borrows := &givenValues{inline: r.source.InlineKeys}, false
+	for i, file := range r.source.HelmFiles() {
+		lender, lent := r.lender(file)
+		if borrows = borrows || lent; lent && lender != r.index {
 			values.unseen = true
 			continue
 		} else if lent {
@@ -50,7 +55,14 @@ func (b *builder) helmSource(r *rendering, d *directory) {
 		}
 		for _, f := range b.valueFile(r, r.path, file) {
 			values.add(f)
+			if i < len(r.source.Helm.ValueFiles) { // The rest are file parameters.
+				// Older versions of Argo CD do not expand patterns.
+				given.files = append(given.files, valueFile{found: f, certain: !isGlob(b.expand(r, file))})
+			}
 		}
+	}
+	if !borrows {
+		values.given = given
 	}
 	b.helm(d, values)
 }
@@ -143,13 +155,18 @@ func (b *builder) helm(d *directory, values chartValues) {
 	family := c.family()
 	evaluates := slices.ContainsFunc(family, func(m *chart) bool { return m.templates.evaluates || m.vendored.evaluates || m.opaque })
 	loose := evaluates && (values.unseen || slices.ContainsFunc(values.files, b.mentionsFiles))
-	if c.complete[loose] == nil {
+	key, narrowed := variant{loose: loose}, b.narrowReads(c, values.given)
+	var text []byte
+	for _, p := range narrowed {
+		text = fmt.Appendf(text, "%q%q%t", p.prefix, p.suffix, p.exact)
+	}
+	if key.reads = string(text); c.complete[key] == nil {
 		all := b.sub("")
 		all.use(c.set)
-		all.templateReads(family, evaluates, loose)
-		c.complete[loose] = all.finish()
+		all.templateReads(family, narrowed, evaluates, loose)
+		c.complete[key] = all.finish()
 	}
-	b.use(c.complete[loose])
+	b.use(c.complete[key])
 }
 
 // mentionsFiles is true of a file that cannot be read: a whole chart is a safe answer.
@@ -166,7 +183,8 @@ func (b *builder) mentionsFiles(f found) bool {
 // A named template reads the files of whichever chart calls it, and a parent
 // can replace its dependency's templates. So each chart is open to all that
 // its family does, except for a top chart that calls nothing outside itself.
-func (b *builder) templateReads(family []*chart, evaluates, loose bool) {
+// For a chart without dependencies, narrowed may stand in for its reads.
+func (b *builder) templateReads(family []*chart, narrowed []filePattern, evaluates, loose bool) {
 	var shared template
 	opaque := false
 	for _, c := range family {
@@ -190,6 +208,8 @@ func (b *builder) templateReads(family []*chart, evaluates, loose bool) {
 		}
 		if readsAny {
 			reads = []filePattern{{}}
+		} else if narrowed != nil {
+			reads = narrowed
 		}
 		if len(reads) > 0 {
 			b.use(b.sub(c.via).chartFiles(c, reads))

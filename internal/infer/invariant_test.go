@@ -77,7 +77,7 @@ func TestSkippedPushKeepsTheSet(t *testing.T) {
 			}
 		}
 	}
-	if checked < 4*count {
+	if checked < 6*count {
 		t.Errorf("only %d apps in %d repositories were sure and could be skipped", checked, count)
 	}
 }

@@ -2,6 +2,7 @@ package infer
 
 import (
 	"bytes"
+	"encoding/json"
 	"os"
 	"slices"
 	"strings"
@@ -153,13 +154,19 @@ type override struct {
 		Jsonnet argo.Jsonnet `json:"jsonnet"`
 	} `json:"directory"`
 
-	text mentions
+	text   mentions
+	inline argo.ValueKeys
 }
 
 func parseOverride(data []byte) (*override, error) {
 	o := &override{}
 	err := decodeYAML(data, o)
 	o.text = scan(data)
+	if err == nil && o.Helm != nil {
+		var raw json.RawMessage
+		err = decodeYAML(data, &raw)
+		o.inline = argo.InlineKeys(raw)
+	}
 	return o, err
 }
 
@@ -189,6 +196,7 @@ func (b *builder) override(r *rendering, d *directory, name string) {
 
 func (o *override) apply(s *argo.Source) {
 	s.MentionsFiles = s.MentionsFiles || o.text.files
+	s.InlineKeys = s.InlineKeys.With(o.inline)
 	if o.Plugin != nil {
 		s.Plugin = o.Plugin
 	}

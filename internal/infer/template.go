@@ -21,12 +21,17 @@ type template struct {
 	// defines and calls list named templates; callsAny is set when a name is computed.
 	defines, calls []string
 	callsAny       bool
+	effects        effects
+	// formats are those of the tree that is being visited.
+	formats map[tmpl.Node]*nameFormat
 }
 
 // filePattern matches the names that start with prefix and end with suffix, or with exact just prefix.
 type filePattern struct {
 	prefix, suffix string
 	exact          bool
+	// format is set when an app's values may tell more of the name.
+	format *nameFormat
 }
 
 func (p filePattern) match(name string) bool {
@@ -50,6 +55,8 @@ func (t *template) merge(o *template) {
 	t.readsAny = t.readsAny || o.readsAny
 	t.evaluates = t.evaluates || o.evaluates
 	t.callsAny = t.callsAny || o.callsAny
+	t.effects.writes = append(t.effects.writes, o.effects.writes...)
+	t.effects.unknown = t.effects.unknown || o.effects.unknown
 }
 
 // callsOut reports whether the templates may hand their context, and so their
@@ -81,8 +88,10 @@ func parseTemplate(data []byte) (*template, error) {
 		if name != self && !tmpl.IsEmptyTree(tree.Root) {
 			t.defines = append(t.defines, name)
 		}
+		t.formats = follow(tree.Root, name == self, &t.effects)
 		t.visit(tree.Root, rootScope{dot: name == self, dollar: name == self})
 	}
+	t.formats = nil
 	return t, nil
 }
 
@@ -147,6 +156,7 @@ func (t *template) command(n *tmpl.CommandNode, root rootScope) {
 	}
 	if chain := fields(args[0]); len(args) == 2 && len(chain) >= 2 && slices.Index(chain, "Files") == len(chain)-2 {
 		if pattern, ok := readPattern(chain[len(chain)-1], args[1]); ok {
+			pattern.format = t.formats[args[1]]
 			t.reads, args = append(t.reads, pattern), args[1:]
 		}
 	}
