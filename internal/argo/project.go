@@ -2,6 +2,7 @@ package argo
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -99,8 +100,7 @@ type Window struct {
 }
 
 func (w *Window) covers(app *App) bool {
-	lists := 0
-	hits := 0
+	lists, hits := 0, 0
 	for _, test := range []struct{ patterns, values []string }{
 		{w.Applications, []string{app.Name}},
 		{w.Clusters, []string{app.Destination.Name, app.Destination.Server}},
@@ -119,7 +119,10 @@ func (w *Window) covers(app *App) bool {
 }
 
 func (w *Window) active(now time.Time) (bool, error) {
-	schedule, err := cron.NewParser(cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow).Parse(w.Schedule)
+	if len(strings.Fields(w.Schedule)) < 5 { // The parser panics on a lone "TZ=".
+		return false, errors.New("it needs five fields")
+	}
+	schedule, err := cron.NewParser(cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow).Parse(strings.Join(strings.Fields(w.Schedule), " "))
 	if err != nil {
 		return false, err
 	}

@@ -25,7 +25,7 @@ func newAffected() *cobra.Command {
 				if err != nil {
 					return err
 				}
-				return flags.write(cmd, affected, affected.WriteText)
+				return flags.output.write(cmd, affected, affected.WriteText)
 			})
 		},
 	}

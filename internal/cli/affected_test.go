@@ -47,7 +47,7 @@ func TestOfflineCommands(t *testing.T) {
 		{narrow, "affected --from main~2 --to main --narrow-annotations refresh", 0, "argocd/ahardnarrow-annotation", "warning"},
 		{plain, "affected --to main", 1, "", "--from and --to are required"},
 		{plain, "affected --from nope --to main", 1, "", `--from: the repository has no commit "nope"`},
-		{plain, "affected --from main --to main --output xml", 1, "", "--output is text or json"},
+		{plain, "affected --from main --to main --output xml", 1, "", `--output" flag: it is text or json`},
 		{plain, "affected --from main --to main --narrow-annotations no", 1, "", "warn or refresh"},
 		{plain, "affected --from main --to main --repo-aliases x", 1, "", "--repo-aliases"},
 		{plain, "affected --from main --to main --repo " + filepath.Join(r.Dir, "absent"), 1, "", "--repo"},
@@ -72,7 +72,7 @@ func TestOfflineCommands(t *testing.T) {
 // whose rendered output changed are known. WINNOW_MONOREPOS names a directory
 // with their clones, each in NAME or OWNER+NAME/repo.
 func TestMonorepos(t *testing.T) {
-	for name, most := range map[string]int{"infra-deployments": 30, "govuk-helm-charts": 29} {
+	for name, most := range map[string]int{"infra-deployments": 30, "govuk-helm-charts": 19} {
 		t.Run(name, func(t *testing.T) {
 			answers := filepath.Join("..", "..", "..", "shared", "monorepos", name)
 			data, err := os.ReadFile(filepath.Join(answers, "truth.json"))

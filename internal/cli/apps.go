@@ -2,10 +2,8 @@ package cli
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 
 	"github.com/spf13/cobra"
 
@@ -57,9 +55,10 @@ func warnTo(cmd *cobra.Command) func(string) {
 
 // cloneFlags are those that the commands which judge apps against a clone share.
 type cloneFlags struct {
-	apps                    appSource
-	dir, url, ref           string
-	aliases, narrow, output string
+	apps            appSource
+	dir, url, ref   string
+	aliases, narrow string
+	output          outputFormat
 }
 
 func (f *cloneFlags) addFlags(cmd *cobra.Command) {
@@ -69,7 +68,8 @@ func (f *cloneFlags) addFlags(cmd *cobra.Command) {
 	flags.StringVar(&f.url, "repo-url", "", "URL by which the apps name it (default: its origin, or the only one that they name)")
 	flags.StringVar(&f.ref, "ref", "", "branch or tag that the apps follow (default: the default branch, or the only one that they follow)")
 	flags.StringVar(&f.aliases, "repo-aliases", "", "other names of the repository, as URL=URL pairs separated by commas")
-	flags.StringVarP(&f.output, "output", "o", "text", "text or json")
+	f.output = "text"
+	flags.VarP(&f.output, "output", "o", "text or json")
 }
 
 func (f *cloneFlags) addNarrowFlag(cmd *cobra.Command) {
@@ -78,9 +78,6 @@ func (f *cloneFlags) addNarrowFlag(cmd *cobra.Command) {
 
 // withScope checks the flags, reads the apps, and runs a command while the clone is open.
 func (f *cloneFlags) withScope(cmd *cobra.Command, run func(*offline.Scope) error) error {
-	if f.output != "text" && f.output != "json" {
-		return fmt.Errorf("--output is text or json, not %q", f.output)
-	}
 	if f.narrow != "" && f.narrow != "warn" && f.narrow != "refresh" {
 		return fmt.Errorf("--narrow-annotations is warn or refresh, not %q", f.narrow)
 	}
@@ -106,15 +103,4 @@ func (f *cloneFlags) withScope(cmd *cobra.Command, run func(*offline.Scope) erro
 		return err
 	}
 	return run(scope)
-}
-
-// write prints a report in the chosen format.
-func (f *cloneFlags) write(cmd *cobra.Command, report any, text func(io.Writer) error) error {
-	if f.output == "text" {
-		return text(cmd.OutOrStdout())
-	}
-	encoder := json.NewEncoder(cmd.OutOrStdout())
-	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(report)
 }

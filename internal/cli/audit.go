@@ -24,7 +24,7 @@ func newAudit() *cobra.Command {
 			return flags.withScope(cmd, func(scope *offline.Scope) error {
 				audit, err := scope.Audit(cmd.Context(), rev)
 				if err == nil {
-					err = flags.write(cmd, audit, func(w io.Writer) error { return audit.WriteText(w, brief) })
+					err = flags.output.write(cmd, audit, func(w io.Writer) error { return audit.WriteText(w, brief) })
 				}
 				if err == nil && audit.Count(offline.Narrow) > 0 {
 					err = fmt.Errorf("the annotation is too narrow on %d of %d apps", audit.Count(offline.Narrow), len(audit.Apps))

@@ -29,7 +29,7 @@ func newReplay() *cobra.Command {
 				if err != nil {
 					return err
 				}
-				return flags.write(cmd, replay, replay.WriteText)
+				return flags.output.write(cmd, replay, replay.WriteText)
 			})
 		},
 	}

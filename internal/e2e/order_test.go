@@ -97,7 +97,7 @@ func (s rollouts) deploys(v int, name string) {
 	lab.Eventually(s.t, fmt.Sprintf("version %d of %s", v, name), func() error {
 		if got := int(s.deployment(name).Spec.MinReadySeconds); got != v {
 			app, _ := s.app(name)
-			return fmt.Errorf("it has %d; %+v", got, app)
+			return fmt.Errorf("it has %d; the app is %#v", got, app)
 		}
 		return nil
 	})

@@ -26,6 +26,7 @@ type relay struct {
 	// passed and refused count the deliveries that winnow has answered.
 	passed  int
 	refused []error
+	last    delivery
 }
 
 type delivery struct {
@@ -57,10 +58,7 @@ func newRelay(t testing.TB) *relay {
 			r.trap <- d
 			r.trap = nil
 		} else if r.target != nil {
-			r.passed++
-			if err := d.send(r.target()); err != nil {
-				r.refused = append(r.refused, err)
-			}
+			r.pass(d)
 		}
 	}))
 	r.argocd = httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
@@ -69,6 +67,18 @@ func newRelay(t testing.TB) *relay {
 	t.Cleanup(r.Close)
 	t.Cleanup(r.argocd.Close)
 	return r
+}
+
+func (r *relay) pass(d delivery) {
+	r.passed, r.last = r.passed+1, d
+	if err := d.send(r.target()); err != nil {
+		r.refused = append(r.refused, err)
+	}
+}
+
+func (r *relay) count() (n int) {
+	r.locked(func() { n = r.passed })
+	return n
 }
 
 // locked runs a function while no delivery is under way.

@@ -82,9 +82,9 @@ func TestThreeReplicasLoseNothing(t *testing.T) {
 		s.leader()
 	})
 	s.fault("the Git server goes away and returns", func() {
-		// With a delivery that winnow cannot check against Git.
 		s.relay.locked(s.gitea.Kill)
-		lab.Must(s.t, s.announceTip())
+		// The delivery of the last push that got through is repeated, and cannot be checked against Git.
+		s.relay.locked(func() { s.relay.pass(s.relay.last) })
 		lab.Eventually(s.t, "the failure to show", func() error {
 			if s.leader().Metric("winnow_git_up") != 0 {
 				return errors.New("Git is still up")
@@ -92,7 +92,13 @@ func TestThreeReplicasLoseNothing(t *testing.T) {
 			return nil
 		})
 		s.gitea.Restart()
-		s.flows()
+		passed := s.relay.count()
+		lab.Eventually(s.t, "a push to get through", func() error {
+			if s.relay.count() == passed {
+				return errors.New("none has")
+			}
+			return nil
+		})
 	})
 	s.fault("kube-apiserver goes away and returns", func() {
 		s.APIServer.Kill()
@@ -113,13 +119,6 @@ func (s *trio) next() error {
 	}
 	s.pushes++
 	_, err := s.tryPublish()
-	return err
-}
-
-func (s *trio) announceTip() error {
-	push := s.repo.Publish()
-	push.Before = strings.Repeat("b", 40)
-	_, err := post(s.replicas[0].Front, "gitlab", secret, push)
 	return err
 }
 
@@ -144,6 +143,7 @@ func (s *trio) fault(name string, cause func()) {
 			defer flow.Wait()
 			defer close(stop)
 			cause()
+			time.Sleep(time.Second) // The flow goes on through the aftermath.
 		}()
 		lab.Must(t, last)
 

@@ -4,10 +4,12 @@ package e2e
 
 import (
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
@@ -23,6 +25,7 @@ import (
 
 	"github.com/argocd-winnow/winnow/internal/argo"
 	"github.com/argocd-winnow/winnow/internal/cluster"
+	"github.com/argocd-winnow/winnow/internal/gittest"
 	"github.com/argocd-winnow/winnow/internal/hook"
 	"github.com/argocd-winnow/winnow/internal/hooktest"
 	"github.com/argocd-winnow/winnow/internal/lab"
@@ -34,6 +37,7 @@ const secret = "lab-secret"
 // parts are the servers that the tests of one function share.
 type parts struct {
 	*lab.Cluster
+	// Without gitea, git http-backend serves the repository, and no webhook comes by itself.
 	gitea  *lab.Gitea
 	binary string
 }
@@ -59,12 +63,7 @@ type site struct {
 
 func (p *parts) newSite(t testing.TB, ns string, files map[string]string) *site {
 	s := &site{parts: p, t: t, ns: ns, client: p.ClientIn(ns), relay: newRelay(t)}
-	var err error
-	s.repo, err = standin.NewRepo(t.TempDir(), p.gitea.CreateRepo(ns))
-	lab.Must(t, err)
-	s.write(files)
-	s.publish()
-	p.gitea.AddHook(ns, s.relay.URL, secret)
+	s.host(files)
 
 	shipped := s.shipped("deploy/install.yaml")
 	p.Apply(fmt.Sprintf("{apiVersion: v1, kind: Namespace, metadata: {name: %s}}", ns))
@@ -77,9 +76,31 @@ func (p *parts) newSite(t testing.TB, ns string, files map[string]string) *site 
 	}
 	s.kubeconfig = p.KubeconfigOf(ns, "winnow")
 	lab.Must(t, standin.Install(t.Context(), s.client, secret))
-	s.create(cluster.Secrets, `{metadata: {name: gitea, labels: {argocd.argoproj.io/secret-type: repo-creds}}, stringData: {url: %q, username: %s, password: %s}}`,
-		p.gitea.URL, lab.GiteaUser, lab.GiteaPassword)
+	if p.gitea != nil {
+		s.create(cluster.Secrets, `{metadata: {name: gitea, labels: {argocd.argoproj.io/secret-type: repo-creds}}, stringData: {url: %q, username: %s, password: %s}}`,
+			p.gitea.URL, lab.GiteaUser, lab.GiteaPassword)
+	}
 	return s
+}
+
+// host makes the site's repository.
+func (s *site) host(files map[string]string) {
+	root, url := s.t.TempDir(), ""
+	if s.gitea != nil {
+		url = s.gitea.CreateRepo(s.ns)
+	} else {
+		handler, err := gittest.Handler(root)
+		lab.Must(s.t, err)
+		server := httptest.NewServer(handler)
+		s.t.Cleanup(server.Close)
+		url = server.URL + "/org/fleet.git"
+	}
+	var err error
+	s.repo, err = standin.NewRepo(filepath.Join(root, "org", "fleet.git"), url)
+	lab.Must(s.t, err)
+	if s.push(files); s.gitea != nil {
+		s.gitea.AddHook(s.ns, s.relay.URL, secret)
+	}
 }
 
 // shipped returns a manifest of the project, moved to the site's namespace.
@@ -163,11 +184,10 @@ func (s *site) publish() hooktest.Push {
 }
 
 func (s *site) tryPublish() (hooktest.Push, error) {
-	url := strings.Replace(s.repo.URL, "://", "://"+lab.GiteaUser+":"+lab.GiteaPassword+"@", 1)
-	// The stand-in must not lag behind what winnow can see.
-	push := s.repo.Publish()
-	_, err := s.repo.Git("push", "--quiet", "--force", url, "main")
-	return push, err
+	if s.gitea == nil {
+		return s.repo.Publish(), nil
+	}
+	return s.repo.PushTo(strings.Replace(s.repo.URL, "://", "://"+lab.GiteaUser+":"+lab.GiteaPassword+"@", 1))
 }
 
 func (s *site) push(files map[string]string) hooktest.Push {
@@ -198,8 +218,11 @@ func post(front string, provider hook.Provider, secret string, push hooktest.Pus
 	return do(req)
 }
 
+// client keeps connections for the load test, and takes argocd-server's own certificate.
+var client = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 200, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}}
+
 func do(req *http.Request) (int, error) {
-	resp, err := http.DefaultClient.Do(req)
+	resp, err := client.Do(req)
 	if err != nil {
 		return 0, err
 	}

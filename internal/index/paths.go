@@ -155,7 +155,9 @@ func (p *Paths[T]) Match(changes []repo.Change) map[T]struct{} {
 			}
 			d = d.children[name]
 		}
-		if d != nil && !c.Dir {
+		if d != nil && c.Dir {
+			m.try(d.rules, c)
+		} else if d != nil {
 			m.below(d, c)
 		}
 	}
@@ -196,6 +198,3 @@ func (m *match[T]) reach(n *node[T]) {
 	n.owners.each(func(owner T) { m.owners[owner] = struct{}{} })
 	n.users.each(m.reach)
 }
-
-// Sets returns how many distinct sets are filed.
-func (p *Paths[T]) Sets() int { return len(p.sets) }

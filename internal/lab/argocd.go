@@ -47,6 +47,9 @@ func NewArgoCD(t testing.TB, c *Cluster, namespace string) *ArgoCD {
 	Must(t, exec.Command("kubectl", "--kubeconfig", a.kubeconfig, "config", "set-context", "--current", "--namespace", namespace).Run())
 	// The repo-server runs a script of this name for a commit's signature. No commit here has one.
 	Must(t, os.Chmod(writeFile(t, dir, "git-verify-wrapper.sh", "#!/bin/sh\n"), 0o700))
+	Must(t, os.Mkdir(filepath.Join(dir, "plugins"), 0o700))
+	// Git asks a program named argocd for credentials.
+	Must(t, os.Symlink(a.binary, filepath.Join(dir, "argocd")))
 	a.start("argocd-repo-server", a.repos, "--address", "127.0.0.1", "--port", port(a.repos), "--redis", a.redis,
 		"--metrics-address", "127.0.0.1", "--metrics-port", port(FreeAddress(t)))
 	return a
@@ -56,7 +59,7 @@ func (a *ArgoCD) command(role string, args ...string) *exec.Cmd {
 	cmd := exec.Command(a.binary, args...)
 	cmd.Env = append(os.Environ(), "ARGOCD_BINARY_NAME="+role, "ARGOCD_FAKE_IN_CLUSTER=true", "ARGOCD_GPG_ENABLED=false",
 		"KUBECONFIG="+a.kubeconfig, "HOME="+a.dir, "TMPDIR="+a.dir, "PATH="+a.dir+string(filepath.ListSeparator)+os.Getenv("PATH"),
-		"ARGOCD_PLUGINSOCKFILEPATH="+a.dir, "ARGOCD_SSH_DATA_PATH="+a.dir, "ARGOCD_TLS_DATA_PATH="+a.dir, "ARGOCD_ASK_PASS_SOCK="+a.dir+"/ask.sock")
+		"ARGOCD_PLUGINSOCKFILEPATH="+a.dir+"/plugins", "ARGOCD_SSH_DATA_PATH="+a.dir, "ARGOCD_TLS_DATA_PATH="+a.dir, "ARGOCD_ASK_PASS_SOCK="+a.dir+"/ask.sock")
 	return cmd
 }
 

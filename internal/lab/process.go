@@ -84,7 +84,7 @@ func Start(t testing.TB, ready func() error, command func() *exec.Cmd) *Process 
 
 func (p *Process) tail() int {
 	if filepath.Base(p.cmd.Path) == "winnow" {
-		return 6000
+		return 3000
 	}
 	return 1000
 }

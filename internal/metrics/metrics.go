@@ -47,7 +47,7 @@ func New(reg prometheus.Registerer) *Metrics {
 		return f.NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, labels)
 	}
 	gauge := func(name, help string) prometheus.Gauge { return gauges(name, help).WithLabelValues() }
-	return &Metrics{
+	m := &Metrics{
 		Webhooks:     counters("winnow_webhooks_total", "Webhook requests, by what became of them.", "provider", "outcome"),
 		Pushes:       counters("winnow_pushes_total", "Moves of a tracked ref, by what revealed them: webhook, poll, catch-up or recheck.", "repo", "trigger"),
 		Fallbacks:    counters("winnow_fallbacks_total", "Pushes judged without Git's diff, on the payload's list (evidence=payload) or on nothing (none).", "repo", "evidence"),
@@ -78,12 +78,24 @@ func New(reg prometheus.Registerer) *Metrics {
 		SettingsValid: gauge("winnow_settings_valid", "0 while the settings ConfigMap is invalid and the last good one is in use."),
 		Build:         gauges("winnow_build_info", "Always 1.", "version"),
 	}
+	for _, outcome := range []string{"error", "timeout", "abandoned"} {
+		m.Unconfirmed.WithLabelValues(outcome)
+	}
+	return m
 }
 
 // AddRepo starts a repository's counters at zero, so that a rate sees their first rise.
 func (m *Metrics) AddRepo(repo string) {
 	m.Skipped.WithLabelValues(repo)
 	m.ShadowMisses.WithLabelValues(repo)
-	m.Pushes.WithLabelValues(repo, "webhook")
-	m.Pushes.WithLabelValues(repo, "poll")
+	m.Narrow.WithLabelValues(repo)
+	for vec, labels := range map[*prometheus.CounterVec][]string{
+		m.Pushes:    {"webhook", "poll"},
+		m.Fallbacks: {"payload", "none"},
+		m.Refreshes: {"declared-input-changed", "inferred-input-changed"},
+	} {
+		for _, label := range labels {
+			vec.WithLabelValues(repo, label)
+		}
+	}
 }

@@ -80,6 +80,20 @@ func (r *Repo) Rewind(to string) error {
 func (r *Repo) Publish() hooktest.Push {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	return r.publish()
+}
+
+// PushTo is Publish with a real git push. The controller waits for it, so that it sees what the server has.
+func (r *Repo) PushTo(url string) (hooktest.Push, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if _, err := r.Git("push", "--quiet", "--force", url, "main"); err != nil {
+		return hooktest.Push{}, err
+	}
+	return r.publish(), nil
+}
+
+func (r *Repo) publish() hooktest.Push {
 	push := hooktest.Push{RepoURL: r.URL, Ref: "refs/heads/main", Before: r.published, After: r.head}
 	old := map[string]bool{}
 	for id := r.published; id != ""; id = r.commits[id].parent {

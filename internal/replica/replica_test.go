@@ -1,0 +1,268 @@
+package replica
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"net"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/alicebob/miniredis/v2"
+	"github.com/google/go-cmp/cmp"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/redis/go-redis/v9"
+	"go.uber.org/goleak"
+
+	"github.com/argocd-winnow/winnow/internal/decide"
+	"github.com/argocd-winnow/winnow/internal/hook"
+	"github.com/argocd-winnow/winnow/internal/journal"
+	"github.com/argocd-winnow/winnow/internal/limits"
+	"github.com/argocd-winnow/winnow/internal/metrics"
+	"github.com/argocd-winnow/winnow/internal/repo"
+	"github.com/argocd-winnow/winnow/internal/tracker"
+)
+
+func TestMain(m *testing.M) {
+	// The client's redial loop ends by itself, a second after it is closed.
+	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/redis/go-redis/v9/internal/pool.(*ConnPool).tryDial"))
+}
+
+// replica is a node whose engine reports all that it is told.
+type replica struct {
+	*Node
+	heard chan string
+	stop  func()
+	// cut makes Redis unreachable for this replica alone.
+	cut atomic.Bool
+}
+
+func (r *replica) Deliver(d *hook.Delivery) { r.heard <- "deliver " + d.ID + d.Updates[0].Incomplete }
+
+func (r *replica) Resync(debts map[string]decide.Type) { r.heard <- fmt.Sprint("resync ", debts) }
+
+func (*replica) Idle() bool { return true }
+
+func (r *replica) Stop() { r.heard <- "stop" }
+
+type wire struct {
+	net.Conn
+	cut *atomic.Bool
+}
+
+func (w wire) Write(p []byte) (int, error) {
+	if w.cut.Load() {
+		return 0, errors.New("cut")
+	}
+	return w.Conn.Write(p)
+}
+
+func start(t *testing.T, server *miniredis.Miniredis) *replica {
+	r := &replica{heard: make(chan string, 100)}
+	client := redis.NewClient(&redis.Options{Addr: server.Addr(), MaxRetries: -1, ContextTimeoutEnabled: true, Dialer: func(_ context.Context, network, address string) (net.Conn, error) {
+		conn, err := net.Dial(network, address)
+		return wire{conn, &r.cut}, err
+	}})
+	r.Node = New(Config{Redis: client, Prefix: "winnow:argocd", Log: slog.New(slog.DiscardHandler), Metrics: metrics.New(prometheus.NewRegistry()),
+		Start: func(saved tracker.Saved, _ []journal.Hold) Engine {
+			r.heard <- fmt.Sprint("start ", saved.Cursors, saved.Debts)
+			return r
+		}})
+	ctx, cancel := context.WithCancel(context.Background())
+	var wg sync.WaitGroup
+	wg.Go(func() { r.Run(ctx) })
+	r.stop = sync.OnceFunc(func() {
+		cancel()
+		wg.Wait()
+		_ = client.Close()
+	})
+	t.Cleanup(r.stop)
+	return r
+}
+
+// hears waits for one message, past any others.
+func (r *replica) hears(t *testing.T, want string) {
+	t.Helper()
+	var others []string
+	for timeout := time.After(30 * time.Second); ; {
+		select {
+		case got := <-r.heard:
+			if others = append(others, got); got == want {
+				return
+			}
+		case <-timeout:
+			t.Fatalf("heard %q, and not %q", others, want)
+		}
+	}
+}
+
+func (r *replica) submit(t *testing.T, id string, files ...repo.Change) {
+	t.Helper()
+	if err := r.Submit(t.Context(), &hook.Delivery{ID: id, Updates: []hook.Update{{Files: files}}}); err != nil {
+		t.Fatal(err)
+	}
+}
+
+const fresh = "start map[] map[]"
+
+func TestTheLeaderGetsEveryDeliveryAndHandsOverItsState(t *testing.T) {
+	t.Parallel()
+	server := miniredis.RunT(t)
+	first := start(t, server)
+	first.hears(t, fresh)
+	second := start(t, server)
+	second.submit(t, "one")
+	first.hears(t, "deliver one")
+	second.submit(t, "big: ", slices.Repeat([]repo.Change{{Path: strings.Repeat("x", 100)}}, 1000)...)
+	first.hears(t, "deliver big: its file list is too long to pass between replicas")
+
+	first.SaveCursor("line", tracker.Cursor{Tip: "tip"})
+	first.SaveDebt("argocd/a", decide.Hard)
+	first.SaveDebt("argocd/b", decide.Normal)
+	first.SaveDebt("argocd/b", decide.Skip)
+	first.stop()
+	second.submit(t, "between")
+	second.hears(t, "start map[line:{ tip }] map[argocd/a:hard]")
+	if got := <-second.heard; got != "deliver between" {
+		t.Errorf("the new leader began with %q", got)
+	}
+}
+
+func TestAReplicaThatIsCutOffActsAloneAndRejoins(t *testing.T) {
+	t.Parallel()
+	server := miniredis.RunT(t)
+	leader := start(t, server)
+	leader.hears(t, fresh)
+	other := start(t, server)
+	other.cut.Store(true)
+	other.submit(t, "alone")
+	other.hears(t, "deliver alone")
+	other.SaveDebt("argocd/a", decide.Hard)
+	other.cut.Store(false)
+	other.hears(t, "stop")
+	leader.hears(t, "resync map[argocd/a:hard]")
+}
+
+func TestALeaderWhoseLockHasGoneToAnotherStepsDown(t *testing.T) {
+	t.Parallel()
+	server := miniredis.RunT(t)
+	old := start(t, server)
+	old.hears(t, fresh)
+	old.cut.Store(true)
+	next := start(t, server)
+	for len(next.heard) == 0 {
+		server.FastForward(lease)
+		time.Sleep(10 * time.Millisecond)
+	}
+	old.cut.Store(false)
+	old.hears(t, "stop")
+	next.hears(t, "resync map[]")
+}
+
+func TestAnEmptiedRedisIsFilledAgain(t *testing.T) {
+	t.Parallel()
+	server := miniredis.RunT(t)
+	r := start(t, server)
+	r.hears(t, fresh)
+	r.SaveDebt("argocd/a", decide.Hard)
+	server.FlushAll()
+	r.hears(t, "resync map[]")
+	if r.stop(); server.HGet(r.keys.debts, "argocd/a") != "hard" {
+		t.Errorf("Redis has %v", server.Keys())
+	}
+}
+
+func TestAFullQueueRefuses(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := New(Config{})
+		for i := range limits.QueuedDeliveries + 1 {
+			if err := n.Submit(t.Context(), &hook.Delivery{}); errors.Is(err, ErrFull) != (i == limits.QueuedDeliveries) {
+				t.Fatalf("delivery %d: %v", i, err)
+			}
+		}
+	})
+}
+
+func newStoreOn(t *testing.T, server *miniredis.Miniredis) *Store {
+	client := redis.NewClient(&redis.Options{Addr: server.Addr()})
+	t.Cleanup(func() { _ = client.Close() })
+	return newStore(client, newKeys("winnow:argocd"))
+}
+
+func TestTheJournalIsBounded(t *testing.T) {
+	server := miniredis.RunT(t)
+	s := newStoreOn(t, server)
+	const pushes = 12
+	for i := range pushes {
+		s.AddPush(journal.Push{After: fmt.Sprint(i), Skipped: 2, Files: []string{strings.Repeat("x", limits.JournalPushBytes/8-1000)}})
+		for range limits.JournalEvents / 10 {
+			s.AddEvent(journal.Event{})
+		}
+		if err := s.flush(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+	}
+	shared, _ := newStoreOn(t, server).Snapshot(t.Context())
+	local, _ := s.local.Snapshot(t.Context())
+	for _, got := range []*journal.Snapshot{shared, local} {
+		if len(got.Pushes) != 8 || got.Pushes[0].After != "11" || len(got.Events) != limits.JournalEvents || got.Totals.Skipped != 2*pushes {
+			t.Errorf("%d pushes, %d events, %+v", len(got.Pushes), len(got.Events), got.Totals)
+		}
+	}
+}
+
+// TestFormatV1 holds what the first release stores, which every later one must read.
+func TestFormatV1(t *testing.T) {
+	server := miniredis.RunT(t)
+	const p = "winnow:argocd:v1:"
+	server.HSet(p+"cursors", "0123456789abcdef  main", `{"ref":"refs/heads/main","tip":"aa","heard":"bb"}`, "damaged", "{")
+	server.HSet(p+"debts", "argocd/a", "hard", "applicationset:argocd/s", "normal")
+	server.HSet(p+"totals", "since", "1700000000", "pushes", "1", "refreshed", "2", "skipped", "3", "shadowMisses", "4")
+	_ = server.Set(p+"holds", `[{"app":"argocd/web","since":"2023-11-14T22:13:20Z","what":"sync","reason":"cycle","message":"m"}]`)
+	_, _ = server.Lpush(p+"pushes", `{"repo":"h/o/r","ref":"refs/heads/main","targets":["main"],"after":"aa","trigger":"poll","evidence":"git","fileCount":1,`+
+		`"verdicts":[{"apps":["argocd/a"],"type":"hard","reason":"always"}],"refreshed":1,"skipped":5}`)
+	_, _ = server.Lpush(p+"events", `{"app":"argocd/a","kind":"SyncStarted","commit":"aa"}`)
+	_, _ = server.Lpush(p+"deliveries", `{"id":"d","provider":"gitea","repo":"h/o/r","ref":"refs/heads/main","after":"aa"}`)
+	_, _ = server.XAdd(p+"stream", "5-0", []string{"json", `{"delivery":{"id":"read","updates":[{}]}}`})
+	_, _ = server.XAdd(p+"stream", "6-0", []string{"json", `{"delivery":{"id":"unread","updates":[{"incomplete":"!"}]}}`})
+	_ = server.Set(p+"position", "5-0")
+
+	since := time.Unix(1_700_000_000, 0)
+	got, _ := newStoreOn(t, server).Snapshot(t.Context())
+	want := &journal.Snapshot{
+		Totals: journal.Totals{Since: since, Pushes: 1, Refreshed: 2, Skipped: 3, ShadowMisses: 4},
+		Pushes: []journal.Push{{
+			Repo: "h/o/r", Ref: "refs/heads/main", Targets: []string{"main"}, After: "aa", Trigger: journal.Poll, Evidence: journal.Git, FileCount: 1,
+			Verdicts: []journal.Verdict{{Apps: []string{"argocd/a"}, Type: "hard", Reason: "always"}}, Refreshed: 1, Skipped: 5,
+		}},
+		Events:     []journal.Event{{App: "argocd/a", Kind: journal.SyncStarted, Commit: "aa"}},
+		Deliveries: []journal.Delivery{{ID: "d", Provider: "gitea", Repo: "h/o/r", Ref: "refs/heads/main", After: "aa"}},
+		Holds:      []journal.Hold{{App: "argocd/web", Since: since, What: "sync", Reason: "cycle", Message: "m"}},
+	}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Error(diff)
+	}
+	r := start(t, server)
+	r.hears(t, "start map[0123456789abcdef  main:{refs/heads/main aa bb}] map[applicationset:argocd/s:normal argocd/a:hard]")
+	if got := <-r.heard; got != "deliver unread!" {
+		t.Errorf("it began with %q", got)
+	}
+}
+
+func TestABadURLIsNamedWithoutItsPassword(t *testing.T) {
+	bad := map[string]string{
+		"localhost:6379": "form", "redis://:hunter2@host:port": "form", "redis+sentinel://:hunter2@host": "master_name", "redis://:hunter2@host/db": "database",
+	}
+	for _, url := range slices.Sorted(maps.Keys(bad)) {
+		if _, err := Connect(Options{URL: url}); err == nil || !strings.Contains(err.Error(), bad[url]) || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%s: %v", url, err)
+		}
+	}
+}
