@@ -132,8 +132,9 @@ func BenchmarkWebhookToRefresh(b *testing.B) {
 				timed := func(prepare func(name string) func()) time.Duration {
 					next++
 					name := standin.AppName(next)
+					time.Sleep(600 * time.Millisecond) // Until the last round's work is done, or that would find the push first.
 					action := prepare(name)
-					time.Sleep(400 * time.Millisecond) // Until the last round's work has died down.
+					time.Sleep(100 * time.Millisecond)
 					return o.time(action, func(app *argo.App) bool { return app.Name == name && app.Refreshing() != "" })
 				}
 				for range rounds {

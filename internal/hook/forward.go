@@ -5,14 +5,11 @@ import (
 	"context"
 	"io"
 	"net/http"
-	"time"
+
+	"github.com/argocd-winnow/winnow/internal/limits"
 )
 
 const (
-	// forwardTimeout is generous: Argo CD queues an event and answers at once.
-	forwardTimeout = 8 * time.Second
-	// backgroundSends bounds the events on their way to the ApplicationSet endpoint. Past it: 503.
-	backgroundSends = 64
 	// replyBytes bounds the part of an upstream's answer that is relayed.
 	replyBytes = 16 << 10
 )
@@ -49,7 +46,7 @@ func replay(r *http.Request, body io.Reader) *http.Request {
 }
 
 func exchange(to http.Handler, r *http.Request) *reply {
-	ctx, cancel := context.WithTimeout(r.Context(), forwardTimeout)
+	ctx, cancel := context.WithTimeout(r.Context(), limits.ForwardTimeout)
 	defer cancel()
 	answer := &reply{header: http.Header{}}
 	to.ServeHTTP(answer, r.WithContext(ctx))

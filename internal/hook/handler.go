@@ -78,7 +78,7 @@ func NewHandler(c Config) *Handler {
 		c.Metrics.Webhooks.WithLabelValues(string(p), outcomeAccepted)
 		c.Metrics.Webhooks.WithLabelValues(string(p), outcomeUnauthorized)
 	}
-	return &Handler{config: c, sends: make(chan struct{}, backgroundSends)}
+	return &Handler{config: c, sends: make(chan struct{}, limits.SetEndpointSends)}
 }
 
 // result is what became of one request.
@@ -182,7 +182,7 @@ func (h *Handler) offer(ctx context.Context, res *result) {
 	case Claimed:
 		res.outcome, res.status = outcomeAccepted, http.StatusOK
 		// A provider that hangs up has still delivered.
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), forwardTimeout)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), limits.ForwardTimeout)
 		defer cancel()
 		if res.cause = h.config.Sink.Submit(ctx, &d); res.cause != nil {
 			res.outcome, res.status = outcomeOverloaded, http.StatusServiceUnavailable

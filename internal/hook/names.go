@@ -8,6 +8,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/argocd-winnow/winnow/internal/limits"
 	"github.com/argocd-winnow/winnow/internal/repo"
 )
 
@@ -18,7 +19,6 @@ const (
 	maxURL   = 2048
 	maxPath  = 4096
 	maxURLs  = 16
-	maxRefs  = 5000
 )
 
 const (
@@ -89,7 +89,7 @@ func newUpdate(ref, before, after string) (Update, error) {
 
 // updatesOf converts the list of ref changes in a payload that can hold several.
 func updatesOf[T any](raw json.RawMessage, convert func(T) (Update, error)) ([]Update, error) {
-	changes, more, err := list[T](raw, maxRefs)
+	changes, more, err := list[T](raw, limits.PayloadRefs)
 	if err != nil {
 		return nil, err
 	}

@@ -4,11 +4,11 @@ import (
 	"math"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"github.com/argocd-winnow/winnow/internal/limits"
 )
 
 const (
-	// cacheBytes bounds a Cache. A result counts as the size of its file, which is usually more.
-	cacheBytes = 32 << 20
 	// entryBytes is what an entry costs besides.
 	entryBytes = 256
 )
@@ -59,7 +59,7 @@ func NewCache() *Cache {
 func (c *Cache) add(key cacheKey, e cached) {
 	c.bytes += e.bytes
 	c.entries.Add(key, e)
-	for c.bytes > cacheBytes {
+	for c.bytes > limits.ParseCacheBytes {
 		c.entries.RemoveOldest()
 	}
 }

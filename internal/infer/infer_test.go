@@ -215,7 +215,7 @@ func TestCacheIsBounded(t *testing.T) {
 	for i := range 100 {
 		cache.add(cacheKey{id: fmt.Sprint(i)}, cached{bytes: 1 << 20})
 	}
-	if cache.entries.Len() != cacheBytes>>20 || !cache.entries.Contains(cacheKey{id: "99"}) {
-		t.Errorf("the cache has %d entries of 1 MiB, want the last %d", cache.entries.Len(), cacheBytes>>20)
+	if cache.entries.Len() != limits.ParseCacheBytes>>20 || !cache.entries.Contains(cacheKey{id: "99"}) {
+		t.Errorf("the cache has %d entries of 1 MiB, want the last %d", cache.entries.Len(), limits.ParseCacheBytes>>20)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/argocd-winnow/winnow/internal/inputs"
+	"github.com/argocd-winnow/winnow/internal/limits"
 )
 
 // importer follows the imports of one directory's jsonnet programs. Imports
@@ -54,8 +55,8 @@ func (im *importer) program(b *builder, name string, f found) {
 	if f.state != isFile || im.seen[name] || b.tooDeep(name) {
 		return
 	}
-	if im.seen[name] = true; len(im.seen) > walkEntries {
-		b.doubt("%s is one of more than %d imports", name, walkEntries)
+	if im.seen[name] = true; len(im.seen) > limits.WalkEntries {
+		b.doubt("%s is one of more than %d imports", name, limits.WalkEntries)
 		return
 	}
 	imports, _ := parse(b, f, asJsonnet, parseImports)

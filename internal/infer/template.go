@@ -5,10 +5,9 @@ import (
 	"slices"
 	"strings"
 	tmpl "text/template/parse"
-)
 
-// templateActions bounds what is handed to Go's parser, which recurses for each nested action.
-const templateActions = 20_000
+	"github.com/argocd-winnow/winnow/internal/limits"
+)
 
 // template is what Helm templates say about the other files of a chart.
 type template struct {
@@ -72,7 +71,7 @@ func (t *template) callsOut() bool {
 // parseTemplate never fails: .helmignore may hide a file that is no template,
 // and at worst a template reads its whole chart.
 func parseTemplate(data []byte) (*template, error) {
-	if bytes.Count(data, []byte("{{")) > templateActions {
+	if bytes.Count(data, []byte("{{")) > limits.TemplateActions {
 		return &template{readsAny: true}, nil
 	}
 	const self = "\x00"

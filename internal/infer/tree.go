@@ -10,10 +10,6 @@ import (
 	"github.com/argocd-winnow/winnow/internal/repo"
 )
 
-// walkEntries bounds one walk. Links, and trees that repeat each other, can
-// make a small repository look endless.
-const walkEntries = 100_000
-
 // directory is a Git tree at a path, listed when first needed.
 type directory struct {
 	path, id string
@@ -182,7 +178,7 @@ type walker struct {
 	left int
 }
 
-func (b *builder) walker() *walker { return &walker{b: b, left: walkEntries} }
+func (b *builder) walker() *walker { return &walker{b: b, left: limits.WalkEntries} }
 
 // walk calls visit for each entry, with its path below rel. Visit returns the
 // directory to enter under that name, or nil.
@@ -194,7 +190,7 @@ func (w *walker) walk(d *directory, rel string, visit func(in *directory, e repo
 	entries, _ := w.b.list(d)
 	for _, e := range entries {
 		if w.left--; w.left < 0 {
-			w.b.doubt("%s is part of a tree of more than %d entries", d.path, walkEntries)
+			w.b.doubt("%s is part of a tree of more than %d entries", d.path, limits.WalkEntries)
 			return
 		}
 		if next := visit(d, e, join(rel, e.Name)); next != nil {

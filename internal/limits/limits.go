@@ -1,4 +1,4 @@
-// Package limits holds every bound on what winnow accepts or keeps. Past one
+// Package limits holds the bounds on what winnow accepts or keeps. Past one
 // comes a quick refusal or a fallback to refreshing, never a skipped app.
 // docs/limits.md lists the same values.
 package limits
@@ -16,6 +16,12 @@ const (
 	BodyTimeout   = 15 * time.Second
 	// PayloadFiles bounds the file list kept per ref. A longer list counts as incomplete.
 	PayloadFiles = 5000
+	// PayloadRefs bounds the refs of one push. A larger one goes to Argo CD.
+	PayloadRefs = 5000
+	// ForwardTimeout bounds a webhook's trip to Argo CD, which queues it and answers at once. Past it: 503.
+	ForwardTimeout = 8 * time.Second
+	// SetEndpointSends bounds the events on their way to the ApplicationSet endpoint. Past it: 503.
+	SetEndpointSends = 64
 	// PendingUpdates bounds the ref updates per repository that wait for Git's
 	// verdict. Past it they lose their file lists: if Git then fails, every app is refreshed.
 	PendingUpdates = 256
@@ -44,7 +50,14 @@ const (
 	ReferenceDepth = 64
 	// SymlinkHops bounds the symbolic links followed for one path.
 	SymlinkHops = 32
+	// WalkEntries bounds one walk. Links, and trees that repeat each other, can make a small repository look endless.
+	WalkEntries = 100_000
+	// TemplateActions bounds what is handed to Go's template parser, which recurses for each nested action.
+	TemplateActions = 20_000
 )
+
+// ParseCacheBytes bounds the parsed files kept per repository. Past it they are parsed again.
+const ParseCacheBytes = 32 << 20
 
 // Refreshes and syncs.
 const (

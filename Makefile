@@ -1,0 +1,43 @@
+# `make test` needs only Go and git. docs/architecture.md lists what the other targets need.
+
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+FUZZTIME ?= 10s
+
+# The packages with tests behind the e2e tag.
+E2E = $(sort $(dir $(shell grep -rl '^//go:build e2e' --include='*_test.go' .)))
+# Argo CD's controller listens on every interface, so it gets a network of its own.
+ISOLATE = $(if $(ARGOCD_BIN),unshare $(if $(filter 0,$(shell id -u)),,--map-current-user --keep-caps) --net sh -c 'ip link set lo up && exec "$$@"' sh)
+LAB = E2E_WINNOW_BIN=$(CURDIR)/bin/winnow $(ISOLATE)
+
+.PHONY: build test race e2e lint fuzz bench manifests dist
+
+build:
+	go build -ldflags '-X github.com/argocd-winnow/winnow/internal/cli.stamp=$(VERSION)' -o bin/winnow ./cmd/winnow
+
+test:
+	go test ./...
+
+race:
+	go test -race ./internal/sim ./internal/replica ./internal/server ./internal/hook
+
+e2e: build
+	$(LAB) go test -tags e2e -count=1 -p 1 -timeout 20m -v $(E2E)
+
+lint:
+	go vet -tags e2e ./...
+	golangci-lint run
+
+fuzz:
+	@set -e; grep -r '^func Fuzz' --include='*_test.go' . | sed -E 's|/[^/]*:func (Fuzz[A-Za-z]*).*| \1|' | while read -r package target; do \
+		go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) "$$package"; \
+	done
+
+bench: build
+	go test -run '^$$' -bench . -p 1 ./internal/tracker ./internal/rollout ./internal/infer
+	$(LAB) go test -tags e2e -run '^$$' -bench . -benchtime 1x -timeout 45m -v ./internal/e2e
+
+manifests:
+	deploy/generate.sh
+
+dist:
+	VERSION=$(VERSION) deploy/dist.sh
