@@ -143,10 +143,19 @@ type Destination struct {
 
 // SyncSpec is what an operation copies from the spec.
 type SyncSpec struct {
+	// Source and Sources are left out when they hold a null, which a merge patch
+	// would drop. Argo CD then takes them from the spec.
 	Source  json.RawMessage
 	Sources []json.RawMessage
 	Options []string
-	Retry   json.RawMessage
+	Retry   *Retry
+}
+
+// Retry is a retry policy without its refresh field, which would let a retry
+// take a newer commit without waiting for the app's dependencies.
+type Retry struct {
+	Limit   int64           `json:"limit"`
+	Backoff json.RawMessage `json:"backoff,omitempty"`
 }
 
 // Status is what Argo CD last found.
@@ -155,6 +164,8 @@ type Status struct {
 	// Revisions has one entry per source, or none after a failed comparison. An entry may be a branch name.
 	Revisions   []string
 	DryRevision string
+	// Hydration says why the sync source may lag behind DryRevision, which Argo CD sets before it hydrates.
+	Hydration string
 	// Current is set when comparedTo matches the spec.
 	Current      bool
 	Health       string

@@ -29,7 +29,7 @@ func TestComparedToMatchesUpToZeroValues(t *testing.T) {
 		`{repoURL: u, path: p, helm: {valuesObject: {enabled: false}}}`: false,
 	} {
 		app := decode(t, `
-spec: {source: {repoURL: u, path: "", directory: {recurse: false}, helm: {skipCrds: false, valuesObject: {enabled: false}}}}
+spec: {source: {repoURL: u, path: "", directory: {recurse: false}, helm: {skipCrds: false, valuesObject: {enabled: false, unset: null}}}}
 status: {sync: {comparedTo: {source: `+compared+`}}}`)
 		if app.Status.Current != want || app.Sources[0].Directory != nil {
 			t.Errorf("against %s: %+v", compared, app)
@@ -54,10 +54,40 @@ status: {sync: {revision: w, comparedTo: {source: {repoURL: u, targetRevision: e
 }
 
 func TestRollbackIsToldFromAManualSync(t *testing.T) {
-	for history, want := range map[string][]string{"{revision: a}, {revision: b}, {revision: a}": {"b"}, "{revision: b}, {revision: a}": nil} {
+	for history, want := range map[string][]string{
+		"{revision: a}, {revision: b}, {revision: a}": {"b"}, "{revision: b}, {revision: a}": nil,
+		"{revision: a}, {revision: a, source: {repoURL: u}}, {revision: a}": {"a"}, "{revision: a}, {revision: b, source: {repoURL: since-edited}}, {revision: a}": nil,
+	} {
 		app := decode(t, `{spec: {source: {repoURL: u}}, status: {history: [`+history+`], operationState: {phase: Succeeded, syncResult: {revision: a}}}}`)
 		if got := app.Status.Last.RolledBackFrom; !slices.Equal(got, want) {
 			t.Errorf("after %s: %v", history, got)
+		}
+	}
+}
+
+func TestADryRunIsNoAttempt(t *testing.T) {
+	app := decode(t, `{spec: {source: {repoURL: u}}, status: {history: [{revision: a, deployedAt: "2026-01-01T00:00:00Z"}],
+  operationState: {phase: Succeeded, finishedAt: "2026-02-02T00:00:00Z", operation: {sync: {dryRun: true}}, syncResult: {revision: b}}}}`)
+	if last := app.Status.Last; last.Revisions[0] != "a" || last.FinishedAt.Month() != time.January {
+		t.Errorf("%+v", last)
+	}
+}
+
+func TestAnOperationCopiesNothingThatWouldChangeItsMeaning(t *testing.T) {
+	app := decode(t, `{metadata: {annotations: {winnow/sync: auto}}, spec: {source: {helm: {valuesObject: {a: null}}}, syncPolicy: {retry: {limit: 2, refresh: true}}}}`)
+	if retry, _ := yaml.Marshal(app.Sync.Retry); string(retry) != "limit: 2\n" || app.Sync.Source != nil {
+		t.Errorf("%+v, with %s", app.Sync, retry)
+	}
+}
+
+func TestHydration(t *testing.T) {
+	for operation, want := range map[string]string{
+		`{phase: Hydrating}`: "hydrating", `{phase: Failed}`: "its hydration failed",
+		`{phase: Hydrated, finishedAt: "2026-01-01T00:00:01Z"}`: "hydrating", `{phase: Hydrated, finishedAt: "2026-01-01T00:00:00Z"}`: "",
+	} {
+		app := decode(t, `{spec: {sourceHydrator: {drySource: {}}}, status: {reconciledAt: "2026-01-01T00:00:00Z", sourceHydrator: {currentOperation: `+operation+`}}}`)
+		if app.Status.Hydration != want {
+			t.Errorf("%s: got %q", operation, app.Status.Hydration)
 		}
 	}
 }

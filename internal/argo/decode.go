@@ -1,6 +1,7 @@
 package argo
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -97,8 +98,8 @@ type specJSON struct {
 		Automated *struct {
 			Enabled *bool `json:"enabled"`
 		} `json:"automated"`
-		SyncOptions []string        `json:"syncOptions"`
-		Retry       json.RawMessage `json:"retry"`
+		SyncOptions []string `json:"syncOptions"`
+		Retry       *Retry   `json:"retry"`
 	} `json:"syncPolicy"`
 }
 
@@ -121,6 +122,10 @@ type statusJSON struct {
 	SourceTypes    []string  `json:"sourceTypes"`
 	SourceHydrator struct {
 		LastComparedDryRevision string `json:"lastComparedDryRevision"`
+		CurrentOperation        struct {
+			Phase      string    `json:"phase"`
+			FinishedAt time.Time `json:"finishedAt"`
+		} `json:"currentOperation"`
 		LastSuccessfulOperation struct {
 			DrySHA string `json:"drySHA"`
 		} `json:"lastSuccessfulOperation"`
@@ -133,7 +138,7 @@ type statusJSON struct {
 		Status          string `json:"status"`
 		RequiresPruning bool   `json:"requiresPruning"`
 	} `json:"resources"`
-	History        []revisionsJSON `json:"history"`
+	History        []deploymentJSON `json:"history"`
 	OperationState *struct {
 		Phase      string    `json:"phase"`
 		Message    string    `json:"message"`
@@ -145,7 +150,10 @@ type statusJSON struct {
 				Name  string `json:"name"`
 				Value string `json:"value"`
 			} `json:"info"`
-			Sync syncedJSON `json:"sync"`
+			Sync struct {
+				syncedJSON
+				DryRun bool `json:"dryRun"`
+			} `json:"sync"`
 		} `json:"operation"`
 		SyncResult *syncedJSON `json:"syncResult"`
 	} `json:"operationState"`
@@ -154,6 +162,12 @@ type statusJSON struct {
 type syncedJSON struct {
 	sourcesJSON
 	revisionsJSON
+}
+
+type deploymentJSON struct {
+	syncedJSON
+	StartedAt  time.Time `json:"deployStartedAt"`
+	FinishedAt time.Time `json:"deployedAt"`
 }
 
 // DecodeApp reads an Application from its JSON.
@@ -208,8 +222,12 @@ func (a *App) readSpec(spec *specJSON) error {
 	policy := spec.SyncPolicy
 	a.Automated = policy.Automated != nil && (policy.Automated.Enabled == nil || *policy.Automated.Enabled)
 	if a.Annotations.Has(SyncAnnotation) {
-		a.Sync = &SyncSpec{Sources: spec.Sources, Options: policy.SyncOptions, Retry: policy.Retry}
-		if !a.Multi {
+		a.Sync = &SyncSpec{Options: policy.SyncOptions, Retry: policy.Retry}
+		switch {
+		case slices.ContainsFunc(spec.list(), func(raw json.RawMessage) bool { return bytes.Contains(raw, []byte(":null")) }):
+		case a.Multi:
+			a.Sync.Sources = spec.Sources
+		default:
 			a.Sync.Source = spec.Source
 		}
 	}
@@ -229,6 +247,14 @@ func (a *App) readStatus(spec *specJSON, in *statusJSON) {
 		ReconciledAt: in.ReconciledAt,
 		SourceTypes:  in.SourceTypes,
 	}
+	if op := in.SourceHydrator.CurrentOperation; a.Dry != nil {
+		switch {
+		case op.Phase == "Failed":
+			a.Status.Hydration = "its hydration failed"
+		case op.Phase == "Hydrating" || a.Annotations.Has(HydrateAnnotation) || in.ReconciledAt.Before(op.FinishedAt):
+			a.Status.Hydration = "hydrating"
+		}
+	}
 	if !a.Multi && in.SourceType != "" {
 		a.Status.SourceTypes = []string{intern(in.SourceType)}
 	}
@@ -245,53 +271,4 @@ func (a *App) readStatus(spec *specJSON, in *statusJSON) {
 		}
 	}
 	a.Status.Last = a.lastAttempt(spec, in)
-}
-
-const messageBytes = 300
-
-func (a *App) lastAttempt(spec *specJSON, in *statusJSON) *Attempt {
-	state := in.OperationState
-	if state == nil {
-		return nil
-	}
-	// An operation that failed early has no result, but still says what it asked for.
-	synced := state.Operation.Sync
-	if state.SyncResult != nil && len(state.SyncResult.pick(a.Multi)) > 0 {
-		synced = *state.SyncResult
-	}
-	last := &Attempt{
-		Phase:       intern(state.Phase),
-		StartedAt:   state.StartedAt,
-		FinishedAt:  state.FinishedAt,
-		Automated:   state.Operation.InitiatedBy.Automated,
-		Revisions:   synced.pick(a.Multi),
-		SameSources: len(synced.list()) == 0 || equivalent(synced.list(), spec.list()),
-	}
-	if last.Phase != Succeeded && !last.Running() {
-		last.Message = strings.Clone(strings.ToValidUTF8(state.Message[:min(len(state.Message), messageBytes)], ""))
-	}
-	for _, info := range state.Operation.Info {
-		if info.Name == AfterInfo {
-			last.After = info.Value
-		}
-	}
-	if !last.Automated {
-		last.RolledBackFrom = rolledBackFrom(in.History, last.Revisions, a.Multi)
-	}
-	return last
-}
-
-// rolledBackFrom returns the newest other deployment, if one before it had these revisions.
-func rolledBackFrom(history []revisionsJSON, revisions []string, multi bool) []string {
-	var replaced []string
-	for _, entry := range slices.Backward(history) {
-		deployed := entry.pick(multi)
-		switch same := slices.Equal(deployed, revisions); {
-		case same && replaced != nil:
-			return replaced
-		case !same && replaced == nil:
-			replaced = deployed
-		}
-	}
-	return nil
 }

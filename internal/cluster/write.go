@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"maps"
@@ -59,6 +60,15 @@ func (c *Client) Refresh(ctx context.Context, target *argo.Meta, how argo.Refres
 	}
 }
 
+// Pending returns an app's resourceVersion if it is known to have a refresh annotation now, and "" otherwise.
+func (c *Client) Pending(ctx context.Context, app *argo.Meta) string {
+	var now withMetadata
+	if c.Do(ctx, http.MethodGet, Applications.Path(app.Namespace, app.Name), nil, &now) != nil || now.Metadata.Annotations[argo.RefreshAnnotation] == "" {
+		return ""
+	}
+	return now.Metadata.Version
+}
+
 type info struct {
 	Name  string `json:"name"`
 	Value string `json:"value"`
@@ -75,8 +85,8 @@ func (c *Client) Sync(ctx context.Context, app *argo.App, how argo.SyncRequest) 
 				Username  string `json:"username"`
 				Automated bool   `json:"automated"`
 			} `json:"initiatedBy"`
-			Info  []info          `json:"info,omitempty"`
-			Retry json.RawMessage `json:"retry"`
+			Info  []info     `json:"info,omitempty"`
+			Retry argo.Retry `json:"retry"`
 			Sync  struct {
 				Revision  string            `json:"revision,omitempty"`
 				Revisions []string          `json:"revisions,omitempty"`
@@ -94,9 +104,7 @@ func (c *Client) Sync(ctx context.Context, app *argo.App, how argo.SyncRequest) 
 	patch.Metadata.Version = app.Version
 	op := &patch.Operation
 	op.InitiatedBy.Username, op.InitiatedBy.Automated = "winnow", true
-	if op.Retry = app.Sync.Retry; len(op.Retry) == 0 || string(op.Retry) == "null" {
-		op.Retry = json.RawMessage(`{"limit":5}`)
-	}
+	op.Retry = *cmp.Or(app.Sync.Retry, &argo.Retry{Limit: 5})
 	if how.After != "" {
 		op.Info = []info{{argo.AfterInfo, how.After}}
 	}

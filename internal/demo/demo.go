@@ -17,6 +17,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"github.com/argocd-winnow/winnow/internal/argo"
 	"github.com/argocd-winnow/winnow/internal/cluster"
 	"github.com/argocd-winnow/winnow/internal/gittest"
 	"github.com/argocd-winnow/winnow/internal/limits"
@@ -113,7 +114,10 @@ func (s *stage) populate(ctx context.Context, client *cluster.Client) error {
 		name := standin.AppName(i)
 		fleet[i] = standin.App{Name: name, URL: s.repo.URL, Path: "apps/" + name, Compared: first}
 	}
-	s.say("One repository holds %d kustomize apps over a shared base. None has a path annotation.\n", apps)
+	for i, dependencies := range map[int]string{1: "app-000", 2: "app-000", 3: "app-001,app-002"} {
+		fleet[i].Annotations = map[string]string{argo.DependsOnAnnotation: dependencies}
+	}
+	s.say("One repository holds %d kustomize apps over a shared base. None has a path annotation; three wait for others.\n", apps)
 	return errors.Join(standin.Install(ctx, client, s.secret), standin.CreateApps(ctx, client, fleet...))
 }
 

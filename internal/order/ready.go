@@ -67,6 +67,8 @@ func Unready(app *argo.App, spec *Spec, now time.Time) (Cause, time.Time) {
 		return wait("syncing")
 	case app.Refreshing() != "":
 		return wait("refreshing")
+	case status.Hydration != "":
+		return wait(status.Hydration)
 	case !status.Current:
 		return wait("not yet compared with its current spec")
 	case last != nil && last.Phase != argo.Succeeded:

@@ -11,6 +11,7 @@ func TestFormsOfOneRepositoryShareAKey(t *testing.T) {
 		"github.com/org/r": {
 			"https://github.com/org/r", "https://GitHub.com/Org/R.git", "http://user:p%40ss@github.com:8080/org/r/", "git@github.com:org/r.git",
 			"ssh://git@ssh.github.com:443/org/r.git", "git@github.com/org/r", " git://github.com/org/r.git\n", "ssh://git@github.com:org/r.git",
+			"https://user:pass/word@github.com/org/r",
 		},
 		"github.com/org/r-copy":         {"https://github.com/org/r-copy"},
 		"github.com/123/r":              {"git@github.com:123/r.git", "https://github.com/123/r"},

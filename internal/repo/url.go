@@ -15,7 +15,7 @@ type Key string
 // KeyOf returns the key of a clone or web URL. Two repositories that share a
 // key cost each other a listing at most, since each is fetched from its own URL.
 func KeyOf(rawURL string) Key {
-	host, path := split(strings.ToLower(strings.TrimSpace(rawURL)))
+	host, path := split(strings.ToLower(Redact(strings.TrimSpace(rawURL))))
 	if unescaped, err := url.PathUnescape(path); err == nil {
 		path = strings.ToLower(unescaped)
 	}
@@ -100,5 +100,9 @@ func Redact(rawURL string) string {
 		return rawURL
 	}
 	authority, _, _ := strings.Cut(rest, "/")
+	// What stands in a port's place and is none is a password, with a slash that should have been escaped.
+	if _, port, _ := strings.Cut(authority, ":"); !strings.ContainsAny(authority, "@[") && strings.Trim(port, "0123456789") != "" {
+		authority = rest
+	}
 	return scheme + "://" + rest[strings.LastIndex(authority, "@")+1:]
 }

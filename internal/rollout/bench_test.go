@@ -20,7 +20,7 @@ import (
 
 // Package sim tests this package's behaviour, together with the tracker.
 
-// syncer reports the syncs that are started. Nothing else is written in the benchmark.
+// syncer reports the syncs that are started. The benchmark asks for no refresh.
 type syncer struct {
 	Writer
 	started chan *argo.App
@@ -30,6 +30,8 @@ func (s syncer) Sync(_ context.Context, app *argo.App, _ argo.SyncRequest) (stri
 	s.started <- app
 	return "2", nil
 }
+
+func (syncer) PutConfigMap(context.Context, string, map[string]string) error { return nil }
 
 func state(app argo.App, sync, health, version string) tracker.Update {
 	app.Version, app.Status = version, argo.Status{Sync: sync, Health: health, Current: true, Revisions: []string{"tip"}, Differing: 1}

@@ -28,17 +28,17 @@ type hold struct {
 
 type holds struct {
 	all map[*entry]struct{}
-	// inherited holds the start of each of the last leader's holds.
-	inherited map[string]time.Time
+	// inherited has the last leader's holds, until their apps have been judged.
+	inherited map[string]journal.Hold
 	// stored is set while the journal has the current list.
 	stored bool
 	next   time.Time
 }
 
 func newHolds(last []journal.Hold) holds {
-	h := holds{all: map[*entry]struct{}{}, inherited: map[string]time.Time{}}
+	h := holds{all: map[*entry]struct{}{}, inherited: map[string]journal.Hold{}}
 	for _, hold := range last {
-		h.inherited[hold.App] = hold.Since
+		h.inherited[hold.App] = hold
 	}
 	return h
 }
@@ -60,8 +60,10 @@ func (e *entry) held() string {
 // setHold starts, continues or, with no cause, ends a hold.
 func (r *Rollout) setHold(e *entry, cause order.Cause) {
 	name := e.Key.String()
-	since, inherited := r.holds.inherited[name]
-	delete(r.holds.inherited, name)
+	last, inherited := r.holds.inherited[name]
+	if e.Doubt == "" || cause != (order.Cause{}) {
+		delete(r.holds.inherited, name)
+	}
 	h := e.hold
 	switch {
 	case cause == order.Cause{} && h == nil:
@@ -72,18 +74,15 @@ func (r *Rollout) setHold(e *entry, cause order.Cause) {
 			return
 		}
 		message := fmt.Sprintf("released after %s", r.now.Sub(h.since).Round(time.Second))
-		if e.sync.waived {
+		if !e.blocked.IsZero() {
 			message += ", by winnow/hold-timeout, although " + h.cause.Text
 		}
 		r.cfg.Journal.Event(e.Meta(), journal.Event{Kind: journal.HoldEnded, Reason: string(h.cause.Reason), Message: message})
 	case h == nil:
 		if !inherited {
-			since = r.now
+			last.Since = r.now
 		}
-		e.hold, r.holds.all[e], r.holds.stored = &hold{since: since, cause: cause}, struct{}{}, false
-		if e.spec.Timeout > 0 {
-			r.reached(e, later(since.Add(e.spec.Timeout), r.now.Add(time.Millisecond)))
-		}
+		e.hold, r.holds.all[e], r.holds.stored = &hold{since: last.Since, cause: cause}, struct{}{}, false
 		// Listing refs takes a moment before every release, which is no news.
 		if cause.Reason != order.Unresolved {
 			r.tell(e)
@@ -93,19 +92,17 @@ func (r *Rollout) setHold(e *entry, cause order.Cause) {
 	}
 }
 
-func later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
-}
-
-// timedOut reports whether an app's hold has outlasted its winnow/hold-timeout.
+// timedOut reports whether an app has waited for its dependencies for as long as its winnow/hold-timeout.
+// Time that it was held for a cause of its own does not count.
 func (r *Rollout) timedOut(e *entry) bool {
-	if e.hold != nil && e.spec.Timeout > 0 && r.reached(e, e.hold.since.Add(e.spec.Timeout)) {
-		e.sync.waived = true
+	if e.blocked.IsZero() {
+		e.blocked = r.now
+		own := []order.Reason{order.Window, order.PrunesAll, order.Rolling}
+		if last, ok := r.holds.inherited[e.Key.String()]; ok && !slices.Contains(own, order.Reason(last.Reason)) {
+			e.blocked = last.Since
+		}
 	}
-	return e.sync.waived
+	return e.spec.Timeout > 0 && r.reached(e, e.blocked.Add(e.spec.Timeout))
 }
 
 func (r *Rollout) tell(e *entry) {
@@ -130,10 +127,8 @@ func (r *Rollout) reportHolds() {
 	for e := range r.holds.all {
 		h := e.hold
 		last := h.cause
-		if !r.stale && !e.sync.waived {
-			if n := r.board.Node(e.Key); r.board.Blocked(n) {
-				r.setHold(e, r.board.Why(n))
-			}
+		if !r.stale && r.board.Blocked(r.board.Node(e.Key)) && !e.blocked.IsZero() && !r.timedOut(e) {
+			r.setHold(e, r.board.Why(r.board.Node(e.Key)))
 		}
 		lasting := h.cause == last && r.now.Sub(h.since) >= holdTick
 		if lasting && h.cause != h.told && (h.events < holdEvents || h.cause.Reason != h.told.Reason && h.events < 2*holdEvents) {

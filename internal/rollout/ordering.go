@@ -209,7 +209,7 @@ func (r *Rollout) gate(e *entry, refreshable bool) (refresh, sync bool) {
 	if wanted {
 		cause = r.obstacle(e, n)
 	} else {
-		e.sync.waived = false
+		e.blocked = time.Time{}
 	}
 	r.setHold(e, cause)
 	free := wanted && cause == order.Cause{}
@@ -226,7 +226,9 @@ func (r *Rollout) obstacle(e *entry, n *order.Node) order.Cause {
 	if r.board.Blocked(n) {
 		cause = r.board.Why(n)
 	}
-	if cause != (order.Cause{}) && !r.timedOut(e) {
+	if cause == (order.Cause{}) {
+		e.blocked = time.Time{}
+	} else if !r.timedOut(e) {
 		return cause
 	}
 	if e.enforced() {

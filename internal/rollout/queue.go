@@ -19,6 +19,44 @@ type lane struct {
 	// slots counts the refreshes that hold one, and sending those among them that are being written.
 	slots, sending int
 	issued, served uint64
+	yield          yield
+}
+
+// A small push that goes first would still share Argo CD's processors with a
+// full window. So until it is answered a push yieldRatio times its size keeps
+// to a part of the window: for yieldFor at most, and for half of the time at most.
+const (
+	yieldRatio = 10
+	yieldPart  = 4
+	yieldFor   = time.Second
+)
+
+type yield struct {
+	to           *entry
+	crowd        int
+	began, again time.Time
+}
+
+// begin notes a refresh that others should make way for, if it is one.
+func (y *yield) begin(e *entry, waiting int, now time.Time) {
+	if y.to == nil && waiting >= yieldRatio*max(e.Crowd, 1) && !now.Before(y.again) {
+		y.to, y.crowd, y.began = e, e.Crowd, now
+	}
+}
+
+// window returns how many slots the next refresh of a lane that has one may fill.
+func (r *Rollout) window(l *lane) int {
+	window, y := r.cfg.Settings().MaxRefreshes, &l.yield
+	if y.to != nil && (y.to.refresh.phase == idle || r.reached(y.to, y.began.Add(yieldFor))) {
+		y.to, y.again = nil, r.now.Add(min(r.now.Sub(y.began), yieldFor))
+	}
+	for l.bySize[0].void() {
+		heap.Pop(&l.bySize)
+	}
+	if y.to != nil && l.bySize[0].crowd >= yieldRatio*y.crowd {
+		return max(window/yieldPart, 1)
+	}
+	return window
 }
 
 type ticket struct {

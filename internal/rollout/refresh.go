@@ -39,7 +39,7 @@ func (r *Rollout) wantsRefresh(e *entry) bool {
 
 func (r *Rollout) sendRefreshes(ctx context.Context) {
 	for _, l := range []*lane{&r.apps, &r.sets} {
-		for l.waiting > 0 && l.slots < r.cfg.Settings().MaxRefreshes {
+		for l.waiting > 0 && l.slots < r.window(l) {
 			e := l.pop()
 			if e.spec != nil && r.stale && !e.enforced() {
 				continue // It is looked at again once the graph is current.
@@ -50,6 +50,7 @@ func (r *Rollout) sendRefreshes(ctx context.Context) {
 			}
 			l.slots++
 			l.sending++
+			l.yield.begin(e, l.waiting, r.now)
 			meta := e.Meta()
 			e.refresh = refresh{phase: sending, deadline: r.now.Add(r.cfg.RefreshTimeout), uid: meta.UID}
 			r.write(func() func() {

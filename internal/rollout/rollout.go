@@ -96,6 +96,8 @@ type entry struct {
 	refresh refresh
 	sync    syncState
 	hold    *hold
+	// blocked is since when its dependencies have kept it from what it wants.
+	blocked time.Time
 	// written is the version that winnow's last write made or ran into. Older ones are not acted on.
 	written  string
 	failures int
@@ -106,6 +108,7 @@ type entry struct {
 // New returns a rollout. Updates may arrive before it runs.
 func New(cfg Config) *Rollout {
 	r := &Rollout{cfg: cfg, wake: make(chan struct{}, 1), entries: map[argo.Key]*entry{}, due: map[*entry]struct{}{}}
+	r.teardown.changed = true
 	r.ordering, r.syncs, r.holds = newOrdering(), newSyncs(), newHolds(cfg.Holds)
 	return r
 }

@@ -45,14 +45,13 @@ type syncState struct {
 	active   bool
 	slot     *clusterSyncs
 	deadline time.Time
-	// waived is set when its hold has timed out.
-	waived bool
 
 	// seen is set once the app has been looked at, and started is its last operation's start.
 	seen    bool
 	started time.Time
-	// overridden holds the revisions that a manual sync went away from. They are not synced again.
+	// overridden holds the revisions that a manual sync went away from, which are not synced again with that spec.
 	overridden []string
+	spec       uint64
 }
 
 // wantsSync applies the conditions of Argo CD's own auto-sync. Settled is false while they cannot be told.
@@ -78,11 +77,13 @@ func (r *Rollout) wantsSync(e *entry, n *order.Node) (wanted, settled bool) {
 		return false, true
 	case !e.spec.Prune && status.Differing == 0 && status.Prunable > 0:
 		return false, true
-	case last == nil || !last.SameSources:
-		return true, true
 	}
 	// A failure does not loop, drift is not healed, and a rollback is not undone.
-	for _, attempted := range [][]string{status.Last.Revisions, e.sync.overridden} {
+	attempts := [][]string{e.sync.overridden}
+	if last := status.Last; last != nil && last.SameSources {
+		attempts = append(attempts, last.Revisions)
+	}
+	for _, attempted := range attempts {
 		if attempted == nil {
 			continue
 		}
@@ -167,17 +168,17 @@ func (r *Rollout) followSync(e *entry) {
 func (s *syncState) noteOverride(app *argo.App) {
 	last, live := app.Status.Last, s.seen
 	s.seen = true
-	switch {
-	case last == nil || last.Automated || slices.Equal(last.Revisions, app.Status.Revisions):
+	if last == nil || last.Automated {
 		s.overridden, s.started = nil, time.Time{}
-		if last != nil && !last.Automated {
-			s.started = last.StartedAt
+		return
+	}
+	if !last.StartedAt.Equal(s.started) {
+		if s.overridden, s.spec, s.started = last.RolledBackFrom, app.SpecID, last.StartedAt; live {
+			s.overridden = app.Status.Revisions
 		}
-	case last.StartedAt.Equal(s.started):
-	case live:
-		s.overridden, s.started = app.Status.Revisions, last.StartedAt
-	default:
-		s.overridden, s.started = last.RolledBackFrom, last.StartedAt
+	}
+	if s.spec != app.SpecID || last.SameSources && slices.Equal(last.Revisions, app.Status.Revisions) {
+		s.overridden = nil
 	}
 }
 
@@ -255,7 +256,7 @@ func (r *Rollout) startSync(ctx context.Context, e *entry) {
 			r.due[e] = struct{}{}
 			switch {
 			case err == nil:
-				e.written, e.failures, e.sync.waived, e.sync.overridden = version, 0, false, nil
+				e.written, e.failures, e.sync.overridden = version, 0, nil
 			case !errors.Is(err, argo.ErrBusy):
 				r.failed(e, "start a sync", err)
 			case e.App == app:

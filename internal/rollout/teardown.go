@@ -15,7 +15,7 @@ const teardownRewrite = time.Minute
 
 type teardown struct {
 	changed, writing bool
-	// written is nil until the guard has been on.
+	// written is nil until the first write, which with the guard off empties what an earlier leader left.
 	written map[string]string
 	due     time.Time
 }
@@ -35,7 +35,7 @@ func (r *Rollout) guardTeardown(ctx context.Context) {
 	if on && r.board != nil {
 		data = r.board.Dependents()
 	}
-	if !on && len(t.written) == 0 {
+	if !on && t.written != nil && len(t.written) == 0 {
 		t.due = time.Time{}
 		return
 	}
@@ -47,7 +47,7 @@ func (r *Rollout) guardTeardown(ctx context.Context) {
 		err := r.cfg.Writer.PutConfigMap(ctx, TeardownConfigMap, data)
 		return func() {
 			t.writing, t.due = false, r.now.Add(teardownRewrite)
-			if err != nil {
+			if err != nil && (on || t.written != nil) {
 				r.cfg.Journal.Log.Error("cannot write the teardown list; trying again", "configmap", TeardownConfigMap, "error", err)
 				t.due = r.now.Add(lastRetry)
 				return

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"errors"
 	"sync"
 
 	"github.com/argocd-winnow/winnow/internal/access"
@@ -105,5 +106,12 @@ func (w apiWriter) Refresh(ctx context.Context, target *argo.Meta, how argo.Refr
 	if target.Set {
 		return w.Client.Refresh(ctx, target, how)
 	}
-	return w.api.Refresh(ctx, target, how)
+	version, err := w.api.Refresh(ctx, target, how)
+	if errors.Is(err, upstream.ErrSlow) {
+		// If Argo CD has the request, it has been made, and the watch will show its end.
+		if pending := w.Pending(ctx, target); pending != "" {
+			return pending, nil
+		}
+	}
+	return version, err
 }

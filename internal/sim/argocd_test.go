@@ -26,8 +26,9 @@ type app struct {
 	// sick keep it from becoming Healthy, and failing fail its syncs.
 	deaf, broken, sick, failing bool
 	// drops is how many refreshes Argo CD will lose.
-	drops int
-	delay time.Duration
+	drops     int
+	dropsHard bool
+	delay     time.Duration
 }
 
 // inputs returns what a folder renders to. A kustomization lists its resources one to a line.
@@ -147,7 +148,7 @@ func (w *world) Refresh(_ context.Context, target *argo.Meta, how argo.Refresh) 
 	w.pending++
 	w.mostPending = max(w.mostPending, w.pending)
 	// The real one loses a hard refresh only when it overlaps another, which the check above rules out.
-	dropped := a.drops > 0 && how.Type != "hard"
+	dropped := a.drops > 0 && (how.Type != "hard" || a.dropsHard)
 	if dropped {
 		a.drops--
 	}
@@ -174,14 +175,14 @@ func (w *world) Sync(_ context.Context, seen *argo.App, how argo.SyncRequest) (s
 	if w.syncs = append(w.syncs, a.Name); w.onSync != nil {
 		w.onSync(a)
 	}
-	w.operate(a, &argo.Attempt{Automated: true, Revisions: seen.Status.Revisions, After: how.After})
+	w.operate(a, &argo.Attempt{Automated: true, SameSources: true, Revisions: seen.Status.Revisions, After: how.After})
 	return a.Version, nil
 }
 
 func (w *world) operate(a *app, op *argo.Attempt) {
 	a.Operating, a.Status.Last = true, nil
 	w.publish(a)
-	op.Phase, op.SameSources, op.StartedAt = "Running", true, now()
+	op.Phase, op.StartedAt = "Running", now()
 	w.reconcile(a, func() {
 		w.edit(a, func() { a.Status.Last = op })
 		_ = sleep(w.ctx, a.delay)

@@ -257,7 +257,7 @@ func TestSyncs(t *testing.T) {
 	manual := func(w *world, name, commit string, rolledBackFrom ...string) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		w.operate(w.apps[name], &argo.Attempt{Revisions: []string{commit}, RolledBackFrom: rolledBackFrom})
+		w.operate(w.apps[name], &argo.Attempt{SameSources: true, Revisions: []string{commit}, RolledBackFrom: rolledBackFrom})
 	}
 	chain(t, "a failure does not loop, even over an unrelated commit", nil, func(_ *testing.T, w *world) {
 		db := w.apps["db"]
@@ -288,6 +288,27 @@ func TestSyncs(t *testing.T) {
 		w.expectSyncs()
 		w.push(touch("3", "db"))
 		w.expectSyncs("db")
+	})
+	chain(t, "a rollback to other sources is not undone", nil, func(_ *testing.T, w *world) {
+		db := w.apps["db"]
+		w.edit(db, func() {
+			db.Status.Sync, db.Status.Differing, db.Status.ReconciledAt = argo.OutOfSync, 1, now()
+			db.Status.Last = &argo.Attempt{Phase: argo.Succeeded, Revisions: db.Status.Revisions, StartedAt: now(), FinishedAt: now()}
+		})
+		w.expectSyncs()
+		w.edit(db, func() { db.SpecID++ })
+		w.expectSyncs("db")
+	})
+	chain(t, "time in a shut window does not use up the timeout", func(w *world) {
+		sicken(w)
+		annotate("api", argo.HoldTimeoutAnnotation, "100s")(w)
+		w.project.SyncWindows = []argo.Window{{Kind: "deny", Schedule: "0 0 * * *", Duration: "150s", Applications: []string{"api"}}}
+	}, func(_ *testing.T, w *world) {
+		w.push(touch("2", "api"))
+		w.wait(2 * time.Minute)
+		w.push(touch("3", "db", "api"))
+		w.expectSyncs("db")
+		w.expectSyncs("api")
 	})
 	chain(t, "a manual sync overrides a hold", sicken, func(t *testing.T, w *world) {
 		u := w.push(touch("2", "db", "api"))

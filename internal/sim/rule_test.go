@@ -272,6 +272,21 @@ func TestWithoutGit(t *testing.T) {
 			w.push(editA("2"))
 			w.expect("a", "a")
 		})
+		without("a dropped hard refresh is made again, hard", func(_ *testing.T, w *world) {
+			w.push(files{"apps/a/é.yaml": "1"})
+			w.expect("a hard")
+			w.edit(w.apps["a"], func() { w.apps["a"].drops, w.apps["a"].dropsHard = 1, true })
+			w.push(files{"apps/a/é.yaml": "2"})
+			w.expect("a hard", "a hard")
+		})
+		without("a push back to the compared commit lands during a refresh", func(_ *testing.T, w *world) {
+			u := w.push(editA("2"))
+			w.wait(100 * time.Millisecond)
+			w.git.publish(u.Before)
+			w.deliver(hook.Update{Ref: mainRef, Before: u.After, After: u.Before, Incomplete: "it was forced"})
+			w.expect("a", "a")
+			w.expectCurrent()
+		})
 		without("env/main is not main", func(_ *testing.T, w *world) {
 			w.deliver(w.tag("refs/heads/env/main", w.git.tip()))
 			w.expect()

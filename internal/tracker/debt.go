@@ -34,7 +34,7 @@ type debt struct {
 func (t *Tracker) owe(m *member, d debt) {
 	hard := d.Type == decide.Hard
 	covered := m.sent != nil && m.sent.goal == d.goal && (!hard || m.sent.Type == decide.Hard)
-	reached := m.compared == d.goal && (!hard || m.hardDone)
+	reached := m.sent == nil && m.compared == d.goal && (!hard || m.hardDone)
 	if t.cfg.Shadow || d.goal != "" && (covered || reached) {
 		return
 	}
@@ -191,7 +191,8 @@ func (t *Tracker) settle(m *member, sent *debt) {
 	compared, healthy := repo.IsCommit(m.compared), m.line.remote.healthy()
 	reached := sent.goal == "" || sent.goal == m.compared
 	// A refresh that left the app where it was may not have run at all.
-	if ran := compared && (reached || m.compared != sent.from); ran && sent.Type == decide.Hard {
+	ran := compared && (reached || m.compared != sent.from)
+	if sent.Type == decide.Hard && ran {
 		m.steps, m.hardDone = nil, true
 	}
 	if d := m.debt; d != nil && d.goal == m.compared && d.goal != "" && (d.Type != decide.Hard || m.hardDone) {
@@ -199,7 +200,7 @@ func (t *Tracker) settle(m *member, sent *debt) {
 	}
 	retry := *sent
 	retry.heard, retry.early = time.Time{}, false
-	if m.hardDone {
+	if ran {
 		retry.Type = decide.Normal
 	}
 	switch {
@@ -207,7 +208,7 @@ func (t *Tracker) settle(m *member, sent *debt) {
 		if !reached && (m.compared == sent.from || !compared) && m.debt == nil {
 			t.owe(m, retry)
 		}
-	case sent.Type == decide.Hard && !m.hardDone && !sent.early && sent.goal != "":
+	case sent.Type == decide.Hard && !ran && sent.goal != "":
 		retry.goal = m.line.tip // Only a hard refresh that ran settles it, and Git cannot tell whether one did.
 		if retry.goal != "" {
 			t.owe(m, retry)

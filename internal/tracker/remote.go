@@ -83,6 +83,7 @@ func (t *Tracker) line(grant *access.Grant, target repo.Target) *line {
 		l = &line{remote: r, target: target, members: map[*member]struct{}{}, always: map[*member]struct{}{}, unheard: map[*member]struct{}{}}
 		if saved, ok := t.cfg.Saved.Cursors[l.id()]; ok {
 			l.ref, l.tip, l.heard, l.known = saved.Ref, saved.Tip, saved.Heard, saved.Tip != ""
+			l.announced.add(saved.Heard)
 			delete(t.cfg.Saved.Cursors, l.id())
 		}
 		r.lines[target] = l

@@ -25,6 +25,9 @@ type API struct {
 	Timeout time.Duration
 }
 
+// ErrSlow says that the wait ran out. The refresh may well be under way.
+var ErrSlow = errors.New("argocd-server did not finish the refresh")
+
 // Refresh asks for a refresh and waits for its end. It returns the resourceVersion that followed.
 func (a *API) Refresh(ctx context.Context, app *argo.Meta, how argo.Refresh) (string, error) {
 	token := a.Token
@@ -51,8 +54,7 @@ func (a *API) Refresh(ctx context.Context, app *argo.Meta, how argo.Refresh) (st
 	resp, err := a.Transport.RoundTrip(req)
 	if err != nil {
 		if errors.Is(timed.Err(), context.DeadlineExceeded) {
-			// If the request got as far as the annotation, it is not made again until that is gone.
-			return "", fmt.Errorf("argocd-server did not finish the refresh in %s", a.Timeout)
+			return "", fmt.Errorf("%w in %s", ErrSlow, a.Timeout)
 		}
 		return "", err
 	}
