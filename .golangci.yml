@@ -18,6 +18,11 @@ linters:
     nolintlint:
       require-explanation: true
       require-specific: true
+  exclusions:
+    rules:
+      # These tests close each body in a helper, which the linter does not follow.
+      - path: internal/proxy/.*_test\.go
+        linters: [bodyclose]
 formatters:
   enable: [gofmt]
 issues:

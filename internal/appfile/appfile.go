@@ -92,7 +92,7 @@ func isManifest(path string) bool {
 }
 
 func (l *loader) file(path string, inDirectory bool) error {
-	f, err := os.Open(path) //nolint:gosec // The user names the file.
+	f, err := os.Open(path)
 	if err != nil {
 		return withPath(path, err)
 	}

@@ -110,9 +110,12 @@ func TestErrors(t *testing.T) {
 		"[\n" + appJSON("a"):              "line 3: unexpected EOF",
 		appYAML(""):                       "line 1: Application: metadata.name is missing",
 		appYAML("a") + "    helm: {valueFiles: a.yaml}": "spec.source.helm.valueFiles should be a list",
-		bomb:          "aliases expand too far",
-		"&a [*a]":     "nests too deep",
-		"&a {<<: *a}": "nests too deep",
+		"```yaml\n" + appYAML("a"):                      "line 1 is a Markdown fence",
+		"a:\n\tb: c":                                    "line 2 is indented with a tab",
+		"a: b\nc:\u00a0d\ne: f":                         "line 2 has a non-breaking space",
+		bomb:                                            "aliases expand too far",
+		"&a [*a]":                                       "nests too deep",
+		"&a {<<: *a}":                                   "nests too deep",
 	} {
 		if _, _, err := load("-", text); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "\n") {
 			t.Errorf("got %v, want one line with %q", err, want)

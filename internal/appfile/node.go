@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -152,6 +153,10 @@ func appendScalar(out []byte, n *yaml.Node, parent, key string) []byte {
 		}
 	case (tag == "!!int" || tag == "!!float") && json.Valid([]byte(n.Value)):
 		return append(out, n.Value...)
+	case tag == "!!int":
+		if i, err := strconv.ParseInt(n.Value, 0, 64); err == nil {
+			return strconv.AppendInt(out, i, 10)
+		}
 	}
 	return appendString(out, n.Value)
 }

@@ -160,6 +160,8 @@ func plainly(err error) error {
 		want = "a mapping"
 	case reflect.Bool:
 		want = "true or false"
+	case reflect.Int64:
+		want = "a number"
 	}
 	// The path names embedded types too.
 	fields := slices.DeleteFunc(strings.Split(mismatch.Field, "."), func(f string) bool { return f == "" || strings.HasSuffix(f, "JSON") })

@@ -45,6 +45,25 @@ func toUTF8(data []byte) (text []byte, guessed bool) {
 	return data, guessed
 }
 
+// pasted names the first of the marks that a copy from a web page leaves, which the parser's errors do not.
+func pasted(data []byte) string {
+	for n, line := range strings.Split(string(data), "\n") {
+		var what string
+		switch rest := strings.TrimLeft(line, " "); {
+		case strings.HasPrefix(line, "```"):
+			what = "is a Markdown fence"
+		case strings.HasPrefix(rest, "\t"):
+			what = "is indented with a tab"
+		case strings.HasPrefix(rest, "\u00a0") || strings.Contains(line, ":\u00a0"):
+			what = "has a non-breaking space"
+		default:
+			continue
+		}
+		return fmt.Sprintf(" (line %d %s)", n+1, what)
+	}
+	return ""
+}
+
 // text reads each document of a file.
 func (l *loader) text(name string, data []byte) error {
 	var jsonErr error
@@ -64,7 +83,7 @@ func (l *loader) text(name string, data []byte) error {
 		case err != nil && jsonErr != nil:
 			return jsonErr
 		case err != nil:
-			return fmt.Errorf("document %d: %s", n, strings.TrimPrefix(err.Error(), "yaml: "))
+			return fmt.Errorf("document %d: %s%s", n, strings.TrimPrefix(err.Error(), "yaml: "), pasted(data))
 		}
 		budget := newBudget(len(data))
 		for _, root := range doc.Content {

@@ -42,7 +42,7 @@ func newReplay() *cobra.Command {
 
 // replayProgress keeps one line up to date on a terminal, and writes nothing anywhere else.
 func replayProgress(w io.Writer) func(done, total int) {
-	if f, ok := w.(*os.File); !ok || !term.IsTerminal(int(f.Fd())) { //nolint:gosec // A descriptor fits an int.
+	if f, ok := w.(*os.File); !ok || !term.IsTerminal(int(f.Fd())) {
 		return func(int, int) {}
 	}
 	return func(done, total int) {

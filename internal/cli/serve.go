@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"os"
 	"os/exec"
+	"runtime/debug"
 	"strings"
 	"time"
 
@@ -117,6 +118,10 @@ func (s *serveFlags) options() (server.Options, error) {
 	return o, nil
 }
 
+// gcPercent is below Go's default because most of the heap is an index that
+// stays, and a sidecar is short of memory sooner than of processor time.
+const gcPercent = 40
+
 func newServe() *cobra.Command {
 	var flags serveFlags
 	cmd := &cobra.Command{
@@ -144,6 +149,9 @@ func newServe() *cobra.Command {
 			// Both libraries have one logger for the process.
 			klog.SetSlogLogger(s.Log)
 			redis.SetLogger(redisLog{s.Log})
+			if os.Getenv("GOGC") == "" {
+				debug.SetGCPercent(gcPercent)
+			}
 			return s.Run(cmd.Context())
 		},
 	}

@@ -125,7 +125,7 @@ func (c *Client) open(ctx context.Context, method, apiPath string, query url.Val
 	text, _ := io.ReadAll(io.LimitReader(resp.Body, 64<<10))
 	var status metav1.Status
 	if json.Unmarshal(text, &status) != nil || status.Code == 0 {
-		status = metav1.Status{Code: int32(resp.StatusCode), Message: apiPath + ": " + strings.TrimSpace(resp.Status)} //nolint:gosec // An HTTP status fits.
+		status = metav1.Status{Code: int32(resp.StatusCode), Message: apiPath + ": " + strings.TrimSpace(resp.Status)}
 	}
 	return nil, &apierrors.StatusError{ErrStatus: status}
 }

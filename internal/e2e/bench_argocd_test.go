@@ -30,7 +30,7 @@ func (c *contest) cpu() time.Duration {
 
 // rest waits until next to no processor time is being used.
 func (c *contest) rest() {
-	for before := time.Duration(-time.Hour); c.cpu()-before > 20*time.Millisecond; {
+	for before := -time.Hour; c.cpu()-before > 20*time.Millisecond; {
 		before = c.cpu()
 		time.Sleep(500 * time.Millisecond)
 	}

@@ -111,7 +111,7 @@ func ms(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
 func ratio(a, b time.Duration) float64 { return float64(a) / float64(b) }
 
 // tenKB is how many resources in its status make an app 10 kB of JSON.
-const tenKB = 82
+const tenKB = 75
 
 // BenchmarkWebhookToRefresh times a one-app push from its webhook to the refresh annotation, against a bare patch.
 func BenchmarkWebhookToRefresh(b *testing.B) {
@@ -155,6 +155,14 @@ func BenchmarkWebhookToRefresh(b *testing.B) {
 			b.ReportMetric(ms(median(hooked)), "winnow-ms")
 			b.ReportMetric(ratio(median(hooked), median(bare)), "winnow/patch")
 			b.ReportMetric(peak, "winnow-peak-MB")
+
+			// The worst push: every app is inferred again, and queued.
+			base := s.push(map[string]string{"base/shared.yaml": standin.Settings("shared", "2")})
+			s.webhook(s.winnow.Front, base)()
+			s.judged(base.After)
+			time.Sleep(20 * time.Second)
+			_, peak = s.winnow.MemoryMB()
+			b.ReportMetric(peak, "winnow-base-change-peak-MB")
 			if s.winnow.Stop(); os.Getenv("ARGOCD_BIN") == "" {
 				return
 			}

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -214,7 +215,7 @@ func liveChanges(s *site) {
 		s.t.Helper()
 		lab.Eventually(s.t, "the answer to change", func() error {
 			if got, err := post(s.winnow.Front, hook.GitHub, secret, push); got != want {
-				return fmt.Errorf("it is %d, not %d (%v)", got, want, err)
+				return errors.Join(err, fmt.Errorf("it is %d, not %d", got, want))
 			}
 			return nil
 		})

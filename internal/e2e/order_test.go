@@ -5,6 +5,7 @@ package e2e
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -143,7 +144,7 @@ func (s rollouts) held(name string, v int, words string) {
 				return nil
 			}
 		}
-		return fmt.Errorf("the holds are %+v (%v)", page.Holds, err)
+		return errors.Join(err, fmt.Errorf("the holds are %+v", page.Holds))
 	})
 	app, err := s.app(name)
 	lab.Must(s.t, err)

@@ -229,7 +229,7 @@ func (s *trio) samePage() {
 				first = page
 			}
 			if err := errors.Join(err, contains(page, s.repo.Tip())); err != nil || page != first {
-				return fmt.Errorf("replica %d differs (%v)", i, err)
+				return errors.Join(err, fmt.Errorf("replica %d differs", i))
 			}
 		}
 		return nil

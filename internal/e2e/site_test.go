@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/tls"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -85,7 +86,8 @@ func (p *parts) newSite(t testing.TB, ns string, files map[string]string) *site 
 
 // host makes the site's repository.
 func (s *site) host(files map[string]string) {
-	root, url := s.t.TempDir(), ""
+	root := s.t.TempDir()
+	var url string
 	if s.gitea != nil {
 		url = s.gitea.CreateRepo(s.ns)
 	} else {
@@ -299,7 +301,7 @@ func (s *site) event(app, reason, text string) {
 				seen = append(seen, e.Reason+": "+e.Message)
 			}
 		}
-		return fmt.Errorf("only %q (%v)", seen, err)
+		return errors.Join(err, fmt.Errorf("only %q", seen))
 	})
 }
 

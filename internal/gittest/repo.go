@@ -8,7 +8,7 @@ import (
 	"io"
 	"maps"
 	"net/http"
-	"net/http/cgi" //nolint:gosec // It serves the demo and tests on loopback; the advisory concerns Go before 1.6.3.
+	"net/http/cgi"
 	"os"
 	"os/exec"
 	"path/filepath"

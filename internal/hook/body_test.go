@@ -92,8 +92,12 @@ func TestAStalledBodyIsCutOff(t *testing.T) {
 			t.Fatal(err)
 		}
 		res, err := http.ReadResponse(bufio.NewReader(client), nil)
-		if err != nil || res.StatusCode != http.StatusBadRequest || time.Since(start) != limits.BodyTimeout {
-			t.Errorf("got %+v, %v after %v", res, err, time.Since(start))
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer func() { _ = res.Body.Close() }()
+		if res.StatusCode != http.StatusBadRequest || time.Since(start) != limits.BodyTimeout {
+			t.Errorf("got %s after %v", res.Status, time.Since(start))
 		}
 	})
 }

@@ -9,6 +9,7 @@ package infer
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/argocd-winnow/winnow/internal/argo"
 	"github.com/argocd-winnow/winnow/internal/inputs"
@@ -64,7 +65,13 @@ func (c *Commit) Err() error { return c.err }
 //
 // Besides the sources, it depends on the app's source types and, through Argo
 // CD's build environment, on its project and destination namespace.
-func (c *Commit) Reading(ctx context.Context, app *argo.App, by, from int) *inputs.Set {
+func (c *Commit) Reading(ctx context.Context, app *argo.App, by, from int) (set *inputs.Set) {
+	// Other people's parsers read what anyone may push, and a crash would recur at every start.
+	defer func() {
+		if cause := recover(); cause != nil {
+			set = inputs.Unsure(fmt.Sprint("reading its files failed: ", cause))
+		}
+	}()
 	b := &builder{ctx: ctx, scope: c.scopeOf(app.Source(from))}
 	for _, name := range c.instanceNames(app) {
 		r := rendering{app: app, index: by, name: name, source: *app.Source(by)}

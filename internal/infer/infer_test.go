@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/argocd-winnow/winnow/internal/argo"
 	"github.com/argocd-winnow/winnow/internal/inputs"
 	"github.com/argocd-winnow/winnow/internal/limits"
 	"github.com/argocd-winnow/winnow/internal/repo"
@@ -207,6 +208,13 @@ func TestFailureToRead(t *testing.T) {
 	commit := At(objects, NewCache(), "/", Options{})
 	if set := commit.Reading(t.Context(), appWith(t, "path: app"), 0, 0); set.Doubt() == "" || commit.Err() == nil {
 		t.Errorf("doubt %q and error %v, want both", set.Doubt(), commit.Err())
+	}
+}
+
+func TestAPanicEndsInDoubt(t *testing.T) {
+	app := &argo.App{Sources: []argo.Source{{Path: "a"}}}
+	if doubt := At(nil, NewCache(), "commit", Options{}).Reading(t.Context(), app, 0, 0).Doubt(); !strings.Contains(doubt, "nil pointer") {
+		t.Errorf("got %q", doubt)
 	}
 }
 

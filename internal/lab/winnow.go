@@ -1,7 +1,7 @@
 package lab
 
 import (
-	"fmt"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -46,7 +46,7 @@ func StartWinnow(t testing.TB, binary string, args ...string) *Winnow {
 	w := &Winnow{Front: "http://" + front, Metrics: "http://" + metrics, Admin: "http://" + admin}
 	w.Process = Start(t, func() error {
 		if synced, err := w.Scrape("winnow_index_synced"); synced != 1 {
-			return fmt.Errorf("it has not caught up (%v)", err) //nolint:errorlint // The error may be nil.
+			return errors.Join(err, errors.New("it has not caught up"))
 		}
 		return nil
 	}, func() *exec.Cmd {

@@ -108,7 +108,7 @@ func installationToken(ctx context.Context, r Remote) (string, time.Time, error)
 
 // apiClient trusts and routes as git does for the same remote.
 func apiClient(r Remote) (*http.Client, error) {
-	config := &tls.Config{MinVersion: tls.VersionTLS12, InsecureSkipVerify: r.Insecure} //nolint:gosec // The repository's Secret asks for it.
+	config := &tls.Config{MinVersion: tls.VersionTLS12, InsecureSkipVerify: r.Insecure}
 	if r.CA != "" {
 		if config.RootCAs, _ = x509.SystemCertPool(); config.RootCAs == nil {
 			config.RootCAs = x509.NewCertPool()

@@ -157,10 +157,10 @@ func TestALeaderWhoseLockHasGoneToAnotherStepsDown(t *testing.T) {
 	old.hears(t, fresh)
 	old.cut.Store(true)
 	next := start(t, server)
-	for len(next.heard) == 0 {
-		server.FastForward(lease)
-		time.Sleep(10 * time.Millisecond)
+	if err := server.Set(next.keys.leader, next.id); err != nil {
+		t.Fatal(err)
 	}
+	next.hears(t, fresh)
 	old.cut.Store(false)
 	old.hears(t, "stop")
 	next.hears(t, "resync map[]")

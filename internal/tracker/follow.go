@@ -40,7 +40,7 @@ func (t *Tracker) follow(ctx context.Context, r *remote) {
 
 		if s.trigger != "" && t.cfg.Poll > 0 {
 			// Early by a random part, so that remotes drift apart.
-			nextPoll = began.Add(t.cfg.Poll - rand.N(t.cfg.Poll/10+1)) //nolint:gosec // Jitter.
+			nextPoll = began.Add(t.cfg.Poll - rand.N(t.cfg.Poll/10+1))
 		}
 		if len(s.pending) > 0 && err == nil || !again {
 			retry = firstRetry
