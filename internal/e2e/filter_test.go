@@ -147,7 +147,8 @@ func annotatedApps(s *site) {
 
 func inferredApps(s *site) {
 	s.addFleet(fleetSize, nil)
-	s.create(cluster.ApplicationSets, `{apiVersion: argoproj.io/v1alpha1, kind: ApplicationSet, metadata: {name: fleet}, spec: {template: {spec: {project: default}},
+	s.create(cluster.ApplicationSets, `{apiVersion: argoproj.io/v1alpha1, kind: ApplicationSet, metadata: {name: fleet}, spec: {
+  template: {metadata: {}, spec: {project: default, destination: {}}},
   generators: [{matrix: {generators: [{git: {repoURL: %q, revision: HEAD, directories: [{path: "apps/*"}]}}]}}]}}`, s.repo.URL)
 	s.startController(false)
 	s.start()

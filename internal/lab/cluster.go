@@ -7,6 +7,7 @@ import (
 	"crypto/rand"
 	"crypto/x509"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -67,6 +68,13 @@ func StartCluster(t testing.TB) *Cluster {
 	for _, r := range []cluster.Resource{cluster.Applications, cluster.AppProjects, cluster.ApplicationSets} {
 		Eventually(t, r.Plural, func() error { return c.Client.Do(context.Background(), http.MethodGet, r.Path("argocd", ""), nil, nil) })
 	}
+	// Discovery, which kubectl goes by, lists a resource some time after it is served.
+	Eventually(t, "discovery", func() error {
+		if listed, err := c.Kubectl("", "api-resources", "--api-group", "argoproj.io", "-o", "name"); len(strings.Fields(listed)) != 3 {
+			return errors.Join(err, fmt.Errorf("it lists %q", listed))
+		}
+		return nil
+	})
 	return c
 }
 
