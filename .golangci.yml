@@ -14,6 +14,7 @@ linters:
     - unconvert
     - usestdlibvars
     - wastedassign
+  disable: [govet] # make lint runs go vet itself.
   settings:
     nolintlint:
       require-explanation: true

@@ -18,7 +18,7 @@ test:
 	go test ./...
 
 race:
-	go test -race ./internal/sim ./internal/replica ./internal/server ./internal/hook
+	go test -race -vet=off ./internal/sim ./internal/replica ./internal/server ./internal/hook
 
 e2e: build
 	$(LAB) go test -tags e2e -count=1 -p 1 -timeout 20m -v $(E2E)
