@@ -153,6 +153,26 @@ func TestOlderCommits(t *testing.T) {
 	}
 }
 
+func TestAServerOfStaticFiles(t *testing.T) {
+	f := newFixture(t)
+	f.pool.cfg.Timeout = 10 * time.Second // A fetch that starts itself again ends only with this.
+	f.git = http.StripPrefix("/org/r.git", http.FileServer(http.Dir(f.Dir)))
+	never := strings.Repeat("f", 40)
+	for _, value := range []string{"2", "3"} {
+		from := must(f.Git("rev-parse", "main"))
+		f.commit(gittest.Files{"a/x": gittest.Text(value)})
+		must(f.Git("update-server-info"))
+		absent := must(f.sync([]string{from, never}, func(s *Session, tip string) {
+			if changes := must(s.Diff(t.Context(), from, tip)); len(changes) != 1 {
+				t.Errorf("%v", changes)
+			}
+		}))
+		if !slices.Equal(absent, []string{never}) {
+			t.Errorf("absent: %v", absent)
+		}
+	}
+}
+
 func TestCredentials(t *testing.T) {
 	key := must(rsa.GenerateKey(rand.Reader, 2048))
 	var minted atomic.Int64

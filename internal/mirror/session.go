@@ -115,7 +115,7 @@ func (s *Session) fetchAll(ctx context.Context, tips map[string]string, older []
 			if !refusesCommits(err) && !mentions(err, "not our ref") {
 				return nil, err
 			}
-			if err := s.fetchHistory(ctx, tips); err != nil {
+			if err := s.fetchHistory(ctx, tips, err); err != nil {
 				return nil, err
 			}
 		}
@@ -143,7 +143,7 @@ func (s *Session) fetchOlder(ctx context.Context, tips map[string]string, older 
 		case interrupted(err), mentions(err, "unable to access", "Connection refused", "No space left"):
 			return nil, err
 		case refusesCommits(err):
-			if err := s.fetchHistory(ctx, tips); err != nil {
+			if err := s.fetchHistory(ctx, tips, err); err != nil {
 				return nil, err
 			}
 			queue = nil
@@ -171,11 +171,11 @@ func (s *Session) fetchCommits(ctx context.Context, ids []string, keep bool) err
 		s.mirror.nextRef = (s.mirror.nextRef + 1) % keptRefs
 		specs[i] = fmt.Sprintf("+%s:refs/kept/%d", ids[i], s.mirror.nextRef)
 	}
-	return s.fetch(ctx, specs, "--depth=1")
+	return s.fetch(ctx, specs, partial(), "--depth=1")
 }
 
 // fetchHistory fetches refs by name with all their history, for a server that will not give a commit by its id.
-func (s *Session) fetchHistory(ctx context.Context, tips map[string]string) error {
+func (s *Session) fetchHistory(ctx context.Context, tips map[string]string, refusal error) error {
 	var specs, flags []string
 	for i, ref := range slices.Sorted(maps.Keys(tips)) {
 		specs = append(specs, "+"+ref+":refs/history/"+strconv.Itoa(i))
@@ -186,22 +186,28 @@ func (s *Session) fetchHistory(ctx context.Context, tips map[string]string) erro
 	if len(specs) == 0 {
 		return nil
 	}
-	return s.fetch(ctx, specs, flags...)
+	// From static files, a partial mirror starts another fetch for each object that it lacks, without end.
+	if mentions(refusal, "dumb http") {
+		return s.fetch(ctx, specs, storage(), flags...)
+	}
+	return s.fetch(ctx, specs, partial(), flags...)
+}
+
+// storage leaves the packing of a mirror to Close.
+func storage() []string {
+	return []string{"gc.auto", "0", "maintenance.auto", "false", "fetch.unpackLimit", "1", "pack.threads", "1", "repack.writeBitmaps", "false"}
 }
 
 // partial marks the mirror as partial for one call only. Other calls then
 // report a large file as missing, and never try to fetch it.
 func partial() []string {
-	return []string{
-		"remote.origin.promisor", "true", "remote.origin.partialclonefilter", "blob:limit=" + strconv.Itoa(limits.FileBytes+1),
-		"gc.auto", "0", "maintenance.auto", "false", "fetch.unpackLimit", "1", "pack.threads", "1", "repack.writeBitmaps", "false",
-	}
+	return append(storage(), "remote.origin.promisor", "true", "remote.origin.partialclonefilter", "blob:limit="+strconv.Itoa(limits.FileBytes+1))
 }
 
-func (s *Session) fetch(ctx context.Context, specs []string, flags ...string) error {
+func (s *Session) fetch(ctx context.Context, specs, config []string, flags ...string) error {
 	s.fetched = true
 	args := append([]string{"fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head", "--stdin"}, flags...)
-	_, err := s.remoteCall(ctx, call{args: append(args, "origin"), stdin: strings.Join(specs, "\n") + "\n", config: partial()})
+	_, err := s.remoteCall(ctx, call{args: append(args, "origin"), stdin: strings.Join(specs, "\n") + "\n", config: config})
 	return err
 }
 
