@@ -240,6 +240,14 @@ func TestHolds(t *testing.T) {
 			w.t.Errorf("db and api did not sync first")
 		}
 	})
+	chain(t, "without Git, a restart does not release an unannounced commit first", func(w *world) { w.noGit = true }, func(_ *testing.T, w *world) {
+		w.git.push(0, touch("2", "db", "api"))
+		w.poll(w.apps["api"])
+		w.expectSyncs()
+		w.stop()
+		w.start()
+		w.expectSyncs("db", "api")
+	})
 	chain(t, "at best effort only the refresh is held", func(w *world) {
 		sicken(w)
 		a := w.apps["api"]

@@ -229,6 +229,29 @@ func TestRepositoriesAndRevisions(t *testing.T) {
 	})
 }
 
+func TestSlowGit(t *testing.T) {
+	slow := func(w *world) { w.git.set(func() { w.git.latency = 10 * time.Second }) }
+	scenario(t, "listed files do not wait for the first sweep", slow, func(t *testing.T, w *world) {
+		for _, value := range []string{"2", "3"} {
+			w.push(editA(value))
+			if w.wait(time.Second); !slices.Equal(w.take(&w.refreshes), []string{"a"}) {
+				t.Fatalf("a was not refreshed at once for %s", value)
+			}
+		}
+		w.expect()
+		w.expectCurrent()
+	})
+	scenario(t, "pushes that are judged as one each count their skips", nil, func(t *testing.T, w *world) {
+		slow(w)
+		for _, edits := range []files{editA("2"), editA("3"), {"apps/b/main.yaml": "2"}, {"README.md": "2"}} {
+			w.push(edits)
+		}
+		if w.wait(2 * time.Minute); w.skipped() != 5 {
+			t.Fatalf("skipped %d", w.skipped())
+		}
+	})
+}
+
 func TestWithoutGit(t *testing.T) {
 	for name, prepare := range map[string]func(*world){"off": func(w *world) { w.noGit = true }, "down": nil} {
 		without := func(title string, play func(t *testing.T, w *world)) {

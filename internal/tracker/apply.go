@@ -74,6 +74,7 @@ func (t *Tracker) reports(s *sweep) ([]*report, map[*line]*report) {
 			for _, a := range heard {
 				rep.announced(a)
 			}
+			rep.pushes = pushesBetween(from, mv.tip, heard)
 			i, reports = len(reports), append(reports, rep)
 		}
 		reports[i].covers(l, diff)

@@ -130,15 +130,13 @@ func (t *Tracker) headStart(lines []*line, a *announcement) {
 	diff, opts := decide.Listed(a.Files), t.options()
 	verdicts := map[*member]decide.Decision{}
 	for _, l := range lines {
-		if l.ref != a.Ref && l.ref != "HEAD" || a.Before != cmp.Or(l.early, l.tip) || a.After == l.tip || l.past.has(a.After) {
-			continue
-		}
-		if _, sure := l.follows(a); !sure {
+		if !l.continues(a) {
 			continue
 		}
 		l.early = a.After
 		for m := range l.concerned(diff) {
-			if m.owner.set != nil || m.unsettled() || m.stale && !m.readings[0].Annotated || m.dirty() && m.compared != l.tip && !l.past.has(m.compared) {
+			astray := l.known && m.dirty() && m.compared != l.tip && m.compared != a.Before && !l.past.has(m.compared)
+			if m.owner.set != nil || m.unsettled() || m.stale && !m.readings[0].Annotated || astray {
 				continue
 			}
 			if d := decide.Source(m.readings, diff, opts); d.Type == decide.Normal {
@@ -149,6 +147,17 @@ func (t *Tracker) headStart(lines []*line, a *announcement) {
 	for m, d := range verdicts {
 		t.owe(m, debt{Decision: d, goal: a.After, crowd: len(verdicts), heard: a.received, early: true})
 	}
+}
+
+// continues reports whether an announcement takes the line on from where it is known to be, if it is.
+func (l *line) continues(a *announcement) bool {
+	if _, sure := l.follows(a); !sure {
+		return false
+	}
+	if !l.known {
+		return repo.IsBranch(a.Ref) && (l.early == "" || l.early == a.Before)
+	}
+	return (l.ref == a.Ref || l.ref == "HEAD") && a.Before == cmp.Or(l.early, l.tip) && a.After != l.tip && !l.past.has(a.After)
 }
 
 // evidence says what a payload proves about a line, and the commit that a refresh must then reach.
@@ -206,6 +215,27 @@ func (t *Tracker) judgePayload(r *remote, a *announcement) {
 	}
 	if rep != nil {
 		t.conclude(rep)
+	}
+}
+
+// levelUp covers a start without Git while an enforced app is due to sync. No
+// payload says what else its commit changed, so the apps at other commits are refreshed first.
+func (t *Tracker) levelUp(l *line) {
+	if l.remote.usesGit() {
+		return
+	}
+	due := map[string]bool{}
+	for m := range l.members {
+		if app := m.owner.app; app != nil && app.Sync != nil && app.Status.Sync == argo.OutOfSync && !l.announced.has(m.compared) {
+			due[m.compared] = true
+		}
+	}
+	for m := range l.members {
+		if m.owner.app != nil && (len(due) > 1 || len(due) == 1 && !due[m.compared]) {
+			t.owe(m, debt{crowd: l.apps, Decision: decide.Decision{
+				Type: decide.Normal, Reason: decide.UntrustedPayload, Detail: "another app is due to sync a commit that no webhook announced",
+			}})
+		}
 	}
 }
 

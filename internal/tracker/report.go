@@ -10,6 +10,7 @@ import (
 	"github.com/argocd-winnow/winnow/internal/decide"
 	"github.com/argocd-winnow/winnow/internal/journal"
 	"github.com/argocd-winnow/winnow/internal/limits"
+	"github.com/argocd-winnow/winnow/internal/repo"
 )
 
 // report gathers the verdicts on one move of a ref, over all the lines that follow it.
@@ -18,6 +19,8 @@ type report struct {
 	remote *remote
 	heard  time.Time
 	lines  []*line
+	// pushes has the listed files of each push that the move is made of.
+	pushes [][]repo.Change
 	// verdicts says what the move means for each subject, and debts what each member still needs.
 	verdicts map[*subject]decide.Decision
 	debts    map[*member]debt
@@ -108,7 +111,43 @@ func (t *Tracker) conclude(rep *report) {
 	slices.SortFunc(rep.Verdicts, func(a, b journal.Verdict) int { return cmp.Compare(a.Apps[0], b.Apps[0]) })
 	slices.Sort(rep.Targets)
 	rep.Skipped, rep.Shadow = max(rep.apps()-rep.Refreshed, 0), t.cfg.Shadow
+	if len(rep.pushes) > 1 && !rep.Repeat {
+		j.Metrics.Skipped.WithLabelValues(rep.Repo).Add(float64(rep.furtherSkips()))
+	}
 	j.Push(rep.Push)
+}
+
+// pushesBetween follows the announcements from one commit to another. What they leave over counts as one push.
+func pushesBetween(from, to string, heard []*announcement) (pushes [][]repo.Change) {
+	for range heard {
+		i := slices.IndexFunc(heard, func(a *announcement) bool { return a.authenticated && a.Before == from && a.After != from })
+		if i < 0 || from == to {
+			break
+		}
+		from, pushes = heard[i].After, append(pushes, heard[i].Files)
+	}
+	if from != to {
+		pushes = append(pushes, nil)
+	}
+	return pushes
+}
+
+// furtherSkips counts the apps that a move's pushes left alone, beyond those that the move as a whole did.
+func (rep *report) furtherSkips() int {
+	skips := (len(rep.pushes) - 1) * rep.apps()
+	last := map[*subject]int{}
+	for i, files := range rep.pushes {
+		diff := decide.Listed(files)
+		for _, l := range rep.lines {
+			for m := range l.concerned(diff) {
+				if at, again := last[m.owner]; again && at != i && m.owner.app != nil && rep.verdicts[m.owner].Refresh() {
+					skips--
+				}
+				last[m.owner] = i
+			}
+		}
+	}
+	return max(skips, 0)
 }
 
 // apps counts the distinct apps on the report's lines.

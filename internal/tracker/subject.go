@@ -45,6 +45,11 @@ func (t *Tracker) Seed(apps []*argo.App, sets []*argo.AppSet) {
 		t.cfg.Memory.SaveDebt(name, decide.Skip)
 	}
 	t.resume(t.cfg.Saved.Debts)
+	for _, r := range t.remotes {
+		for _, l := range r.lines {
+			t.levelUp(l)
+		}
+	}
 	for id := range t.cfg.Saved.Cursors { // Those that no line has claimed.
 		t.cfg.Memory.SaveCursor(id, Cursor{})
 	}
