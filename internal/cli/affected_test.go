@@ -32,6 +32,7 @@ func TestOfflineCommands(t *testing.T) {
 	}
 	const (
 		plain  = "{metadata: {name: a}, spec: {source: {repoURL: 'https://example.com/r', path: a}}}"
+		absent = "{metadata: {name: b}, spec: {source: {repoURL: 'https://example.com/r', path: b}}}"
 		narrow = "{metadata: {name: a, annotations: {argocd.argoproj.io/manifest-generate-paths: .}}, spec: {source: {repoURL: 'https://example.com/r', path: a}}}"
 	)
 	for _, c := range []struct {
@@ -57,6 +58,9 @@ func TestOfflineCommands(t *testing.T) {
 		{narrow, "audit --brief", 1, "a/kustomization.yamlbase.yaml<-leftout", "too narrow on 1 of 1 apps"},
 		{plain, "replay --output json", 0, `"apps":1,"argocd":2,"winnow":1`, ""},
 		{plain, "replay -n 1", 0, "winnowsaves1refresh(100.0%)", ""},
+		{absent, "audit", 1, "", "is --repo a clone of example.com/r?"},
+		{absent, "replay", 1, "", "is --repo a clone of example.com/r?"},
+		{plain + "\n---\n" + absent, "audit --brief", 0, "2apps", "no directory at the path of 1 app: argocd/b"},
 		{plain, "replay -n 0", 1, "", "--commits"},
 	} {
 		args := slices.Insert(strings.Fields(c.args), 1, "--apps", "-", "--repo", r.Dir)

@@ -34,7 +34,7 @@ func (s *Scope) Affected(ctx context.Context, from, to string) (*Affected, error
 	if err != nil {
 		return nil, err
 	}
-	s.warnAbsent()
+	s.warnAbsent(s.absent())
 	result := &Affected{Refresh: []Refresh{}}
 	for _, sub := range s.subjects {
 		d := decide.Decision{}
@@ -79,27 +79,6 @@ func (s *Scope) push(ctx context.Context, from, to string) (diff *decide.Diff, e
 }
 
 func isZero(rev string) bool { return repo.IsCommit(rev) && strings.Trim(rev, "0") == "" }
-
-// warnAbsent names the apps whose path is not in the commit. They are rightly
-// skipped, but the likely cause is a wrong clone or a misspelt path.
-func (s *Scope) warnAbsent() {
-	var absent []string
-	for _, sub := range s.subjects {
-		for p, r := range sub.readings {
-			if p.app == nil || r.Inferred == nil || r.Inferred.Doubt() != "" || r.By != r.From {
-				continue
-			}
-			// Inference stops at a missing path, with one rule for whatever appears there.
-			if rules := r.Inferred.Rules(); len(rules) == 1 && rules[0].Whole() && len(r.Inferred.Uses()) == 0 {
-				absent = append(absent, fmt.Sprintf("%s (%s)", sub.name(), rules[0].Anchor()))
-				break
-			}
-		}
-	}
-	if len(absent) > 0 {
-		s.opts.Warn(fmt.Sprintf("the commit has no directory at the path of %s: %s", count(len(absent), "app"), some(absent, 3)))
-	}
-}
 
 func (s *Scope) warnAbout(sub *subject, d decide.Decision) {
 	if invalid := sub.invalid(); invalid != "" {

@@ -93,6 +93,9 @@ func (s *Scope) Audit(ctx context.Context, rev string) (*Audit, error) {
 	if err == nil {
 		err = s.inferAll(ctx, commit)
 	}
+	if err == nil {
+		err = s.checkClone()
+	}
 	if err != nil {
 		return nil, err
 	}

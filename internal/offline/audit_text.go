@@ -56,7 +56,11 @@ func (a *AppAudit) write(p *page, brief bool) {
 		p.line("  needless:\t%s: %s", count(a.ExcessCount, "file"), some(a.Excess, 3))
 	}
 	if a.Suggested != "" && a.Status != Right {
-		p.line("  suggested:\t%s: %q", argo.GeneratePathsAnnotation, a.Suggested)
+		label := "suggested"
+		if a.Status == Inferred {
+			label = "without winnow"
+		}
+		p.line("  %s:\t%s: %q", label, argo.GeneratePathsAnnotation, a.Suggested)
 	}
 	a.writeInputs(p, brief)
 	p.line("")

@@ -104,6 +104,9 @@ func (s *Scope) Replay(ctx context.Context, rev string, n int, progress func(don
 		progress(i+1, len(commits))
 	}
 	s.warnUnread(firstUnread)
+	if err := s.checkClone(); err != nil {
+		return nil, err
+	}
 	for _, sub := range s.subjects {
 		if reason, detail := sub.everything(); reason != "" {
 			r.Always = append(r.Always, AlwaysRefreshed{App: sub.key.String(), Reason: reason, Detail: detail})

@@ -1,0 +1,41 @@
+package offline
+
+import (
+	"fmt"
+	"slices"
+)
+
+// absent names the apps whose path is not in the commit. They are rightly
+// skipped, but the likely cause is a wrong clone or a misspelt path.
+func (s *Scope) absent() (names []string) {
+	for _, sub := range s.subjects {
+		for p, r := range sub.readings {
+			if p.app == nil || r.Inferred == nil || r.Inferred.Doubt() != "" || r.By != r.From {
+				continue
+			}
+			// Inference stops at a missing path, with one rule for whatever appears there.
+			if rules := r.Inferred.Rules(); len(rules) == 1 && rules[0].Whole() && len(r.Inferred.Uses()) == 0 {
+				names = append(names, fmt.Sprintf("%s (%s)", sub.name(), rules[0].Anchor()))
+				break
+			}
+		}
+	}
+	return names
+}
+
+func (s *Scope) warnAbsent(absent []string) {
+	if len(absent) > 0 {
+		s.opts.Warn(fmt.Sprintf("the commit has no directory at the path of %s: %s", count(len(absent), "app"), some(absent, 3)))
+	}
+}
+
+// checkClone fails when no app is in the commit, since a report on that would read as all being well.
+func (s *Scope) checkClone() error {
+	absent := s.absent()
+	apps := slices.DeleteFunc(slices.Clone(s.subjects), func(sub *subject) bool { return sub.key.Set })
+	if len(absent) > 0 && len(absent) == len(apps) {
+		return fmt.Errorf("the commit has no directory at the path of any app, such as %s; is --repo a clone of %s?", absent[0], s.Repo)
+	}
+	s.warnAbsent(absent)
+	return nil
+}
