@@ -245,7 +245,7 @@ func liveChanges(s *site) {
 		s.send(hook.GitHub, push)
 		s.expect("app-000")
 	})
-	s.sub("shadow mode forwards and writes nothing, and survives an invalid setting", func(t *testing.T) {
+	s.sub("shadow mode forwards and writes nothing, and survives an invalid or deleted setting", func(t *testing.T) {
 		s.patch(cluster.ConfigMaps, cluster.SettingsConfigMap, `{"data": {"mode": "shadow"}}`)
 		s.metric(1, "winnow_shadow_mode")
 		s.patch(cluster.ConfigMaps, cluster.SettingsConfigMap, `{"data": {"mode": "enforce", "max-inflight-syncs": "many"}}`)
@@ -255,7 +255,12 @@ func liveChanges(s *site) {
 		if s.expect(); s.relay.forwarded.Load() != before+1 {
 			t.Error("the push was not forwarded")
 		}
-		s.patch(cluster.ConfigMaps, cluster.SettingsConfigMap, `{"data": {"max-inflight-syncs": null}}`)
+		s.patch(cluster.ConfigMaps, cluster.SettingsConfigMap, `{"data": {"mode": "shadow", "max-inflight-syncs": null}}`)
+		s.metric(1, "winnow_settings_valid")
+		s.MustKubectl("", "delete", "configmap", cluster.SettingsConfigMap, "-n", s.ns)
+		s.metric(0, "winnow_settings_valid")
+		s.metric(1, "winnow_shadow_mode")
+		s.create(cluster.ConfigMaps, `{metadata: {name: %s}}`, cluster.SettingsConfigMap)
 		s.expect("app-001") // The stand-in for argocd-server did nothing, so the catch-up does.
 	})
 	s.sub("apps in another namespace count once it is allowed", func(t *testing.T) {

@@ -43,6 +43,10 @@ func (s *Server) configure(from *cluster.Config) {
 			next.settings.Shadow = true
 		}
 	}
+	// A prune or an uninstall must not turn enforcing on either.
+	if _, exists := from.ConfigMaps[cluster.SettingsConfigMap]; !exists && old.settings.Shadow && !next.settings.Shadow {
+		next.settings, next.invalid = old.settings, "the ConfigMap is gone; shadow mode lasts until it is back, or until a restart"
+	}
 	s.config.Store(next)
 	s.level.Set(next.settings.LogLevel)
 	s.metrics.SettingsValid.Set(gauge(next.invalid == ""))
