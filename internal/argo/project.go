@@ -75,16 +75,21 @@ func Glob(pattern, s string, separators ...rune) (matched bool) {
 // NamespaceListed reports whether a list of names, globs and /regular expressions/ has a namespace.
 func NamespaceListed(list []string, namespace string) bool {
 	return slices.ContainsFunc(list, func(pattern string) bool {
-		if len(pattern) < 2 || pattern[0] != '/' || pattern[len(pattern)-1] != '/' {
-			return Glob(pattern, namespace)
-		}
-		expr, err := regexp2.Compile(pattern[1:len(pattern)-1], regexp2.None)
-		if err != nil {
-			return false
-		}
-		matched, _ := expr.MatchString(namespace)
+		matched, _ := MatchNamespace(pattern, namespace)
 		return matched
 	})
+}
+
+// MatchNamespace tries one entry of such a list. It fails for an expression that cannot be read.
+func MatchNamespace(pattern, namespace string) (bool, error) {
+	if len(pattern) < 2 || pattern[0] != '/' || pattern[len(pattern)-1] != '/' {
+		return Glob(pattern, namespace), nil
+	}
+	expr, err := regexp2.Compile(pattern[1:len(pattern)-1], regexp2.None)
+	if err != nil {
+		return false, err
+	}
+	return expr.MatchString(namespace)
 }
 
 // Window is a time at which a project allows or denies syncs.

@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/klog/v2"
 
+	"github.com/argocd-winnow/winnow/internal/argo"
 	"github.com/argocd-winnow/winnow/internal/cluster"
 	"github.com/argocd-winnow/winnow/internal/server"
 	"github.com/argocd-winnow/winnow/internal/settings"
@@ -104,6 +105,9 @@ func (s *serveFlags) options() (server.Options, error) {
 	}
 	for i, namespace := range o.Cluster.AppNamespaces {
 		o.Cluster.AppNamespaces[i] = strings.TrimSpace(namespace)
+		if _, err := argo.MatchNamespace(o.Cluster.AppNamespaces[i], ""); err != nil {
+			return o, fmt.Errorf("--application-namespaces: %w", err)
+		}
 	}
 	switch {
 	case o.PollInterval != 0 && o.PollInterval < 100*time.Millisecond:

@@ -19,7 +19,7 @@ func TestABadFlagGivesOneLine(t *testing.T) {
 	t.Setenv("ARGOCD_AUTH_TOKEN", "")
 	for _, flag := range []string{
 		"--mode=off", "--refresh-via=mail", "--refresh-via=api", "--poll-interval=soon", "--poll-interval=-1s", "--max-inflight-refreshes=0", "--upstream=ftp://x",
-		"--cache-size=big", "--git-timeout=0", "--logformat=xml", "--loglevel=loud", "--repo-aliases=x", "--narrow-annotations=x", "--no-such-flag", "--kubeconfig=/no/such/file",
+		"--cache-size=big", "--application-namespaces=/[/", "--git-timeout=0", "--logformat=xml", "--loglevel=loud", "--repo-aliases=x", "--narrow-annotations=x", "--no-such-flag", "--kubeconfig=/no/such/file",
 	} {
 		name, _, _ := strings.Cut(strings.TrimPrefix(flag, "--"), "=")
 		if code, out := exit(t, "serve", flag); code == 0 || strings.Count(out, "\n") != 1 || !strings.Contains(out, name) {

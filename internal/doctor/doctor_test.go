@@ -102,7 +102,7 @@ func TestFindings(t *testing.T) {
 		{Polling, Warning, "without its cache every 5m0s", func(c *clinic) { c.argoCM[hardPollKey] = "5m" }},
 		{Polling, Warning, "--git=false", func(c *clinic) { c.Options.Git = false }},
 		{Polling, Failure, "poll is off", func(c *clinic) { c.Options.Git, c.argoCM[pollKey] = false, "0" }},
-		{Polling, OK, "which it must", func(c *clinic) { c.Options.Git, c.argoCM[pollKey] = false, "180s" }},
+		{Polling, OK, "keep that while", func(c *clinic) { c.Options.Git, c.argoCM[pollKey] = false, "180s" }},
 		{Polling, Warning, "--poll-interval=0", func(c *clinic) { c.Options.PollInterval = 0 }},
 		{Polling, Warning, "in shadow mode", func(c *clinic) { c.winnowCM["mode"] = "shadow" }},
 		{Polling, Warning, "chart indexes for 1h0m0s", func(c *clinic) { c.repoServer = "args: []" }},

@@ -85,7 +85,7 @@ func (e *exam) judgePoll(poll time.Duration) Finding {
 	case long(poll) && e.Options.PollInterval == 0:
 		return Polling.found(level, state+", and with --poll-interval=0 only that makes up for a lost webhook", "Set --poll-interval to 1m, or "+restore)
 	case !e.Options.Git || e.settings.Shadow || e.Options.PollInterval == 0:
-		return Polling.ok("%s, which it must while winnow does not act on a poll of its own", state)
+		return Polling.ok("%s; keep that while winnow is in shadow mode, has no Git, or does not poll", state)
 	case poll != 0 && poll < slowPoll:
 		return Polling.found(Warning, state+", and then renders every app again after any commit, which undoes the saving",
 			"Give argocd-repo-server "+cacheFlag+"=3m, set "+pollKey+": 1h in argocd-cm, and restart the application controller.")
@@ -114,7 +114,7 @@ func (e *exam) checkCache(ctx context.Context, poll time.Duration) Finding {
 	path := cluster.Resource{Group: "apps", Version: "v1", Plural: "deployments"}.Path(e.Client.Namespace, "")
 	why := "no Deployment here runs it"
 	if err := e.Client.Do(ctx, http.MethodGet, path, nil, &deployments); err != nil {
-		why = "winnow has no need to list Deployments, and could not"
+		why = "winnow's Role cannot list Deployments"
 	}
 	for _, d := range deployments.Items {
 		for _, c := range d.Spec.Template.Spec.Containers {

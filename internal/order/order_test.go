@@ -108,7 +108,7 @@ func TestUnready(t *testing.T) {
 		"OutOfSync":                              func(a *argo.App) { a.Status.Sync = argo.OutOfSync },
 		"not yet compared with its current spec": func(a *argo.App) { a.Status.Current = false },
 		"not yet compared after its sync":        func(a *argo.App) { a.Status.ReconciledAt = now.Add(-time.Second) },
-		"its last sync ended in Failed (a hook)": func(a *argo.App) { a.Status.Last.Phase, a.Status.Last.Message = "Failed", "a hook" },
+		"its last sync ended in Failed (a hook); it is Synced, so sync it by hand to clear that": func(a *argo.App) { a.Status.Last.Phase, a.Status.Last.Message = "Failed", "a hook" },
 	} {
 		a := app("a")
 		a.Status = argo.Status{Sync: argo.Synced, Health: argo.Healthy, Current: true, ReconciledAt: now, Last: &argo.Attempt{Phase: argo.Succeeded, FinishedAt: now}}

@@ -72,7 +72,11 @@ func Unready(app *argo.App, spec *Spec, now time.Time) (Cause, time.Time) {
 	case !status.Current:
 		return wait("not yet compared with its current spec")
 	case last != nil && last.Phase != argo.Succeeded:
-		return Causef(SyncFailed, "its last sync ended in %s (%s)", last.Phase, cmp.Or(last.Message, "no message")), time.Time{}
+		cause := Causef(SyncFailed, "its last sync ended in %s (%s)", last.Phase, cmp.Or(last.Message, "no message"))
+		if status.Sync == argo.Synced {
+			cause.Text += "; it is Synced, so sync it by hand to clear that"
+		}
+		return cause, time.Time{}
 	case last != nil && status.ReconciledAt.Before(last.FinishedAt):
 		return wait("not yet compared after its sync")
 	case status.Sync != argo.Synced:

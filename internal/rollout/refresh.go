@@ -118,6 +118,6 @@ func (r *Rollout) confirm(e *entry) {
 	e.refresh.phase, e.Owed = idle, false
 	r.tracker.End(e.Key)
 	if !gone && e.App != nil && len(e.App.Status.Revisions) > 0 {
-		j.Event(meta, journal.Event{Kind: journal.RefreshConfirmed, Commit: e.App.Status.Revisions[0], Message: e.App.Status.Sync})
+		j.Event(meta, journal.Event{Kind: journal.RefreshConfirmed, Commit: e.App.Status.Revisions[0], Message: "Argo CD found it " + e.App.Status.Sync})
 	}
 }

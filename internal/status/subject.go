@@ -145,9 +145,9 @@ func (r *request) find(name string) (subject, error) {
 		return s, nil
 	}
 	if similar := r.keysNamed(key.Name); len(similar) > 0 {
-		return s, refuse(http.StatusNotFound, "winnow knows no app %s; similar names are %s", s.name, someKeys(similar))
+		return s, refuse(http.StatusNotFound, "the server knows no app %s; similar names are %s", s.name, someKeys(similar))
 	}
-	return s, refuse(http.StatusNotFound, "winnow knows no app %s; if it exists, check that winnow watches its namespace", s.name)
+	return s, refuse(http.StatusNotFound, "the server knows no app %s; check that it watches that namespace, and is not the demo", s.name)
 }
 
 func someKeys(keys []argo.Key) string {
