@@ -124,7 +124,7 @@ func (s *serveFlags) options() (server.Options, error) {
 
 // gcPercent is below Go's default because most of the heap is an index that
 // stays, and a sidecar is short of memory sooner than of processor time.
-const gcPercent = 40
+const gcPercent = 30
 
 func newServe() *cobra.Command {
 	var flags serveFlags
