@@ -221,6 +221,6 @@ func (r *request) unjudged(e *Explanation, s subject, found mentions, history []
 	default:
 		say(UnknownCommit, "The journal has no push that ends at %s. It goes back to %s.", short(e.Commit), stamp(r.horizon(subject{})))
 		e.note("The commit may be older than that, on a ref that no app follows, or inside a push of several commits: then ask about the last of them.")
-		e.note("If it is new, its webhook was refused or has not come; winnow's log has a line for each.")
+		e.note("If it is new, its webhook was refused or has not come; winnow logs every refusal.")
 	}
 }
