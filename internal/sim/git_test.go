@@ -37,6 +37,8 @@ type git struct {
 	down      bool
 	latency   time.Duration
 	lists     int
+	// badRead makes the next read of a tree fail, and damaged lasts from then until the session is closed.
+	badRead, damaged bool
 }
 
 func newGit(first files) *git {
@@ -190,9 +192,15 @@ func (g *git) Diff(_ context.Context, from, to string) ([]repo.Change, error) {
 	return list, nil
 }
 
-func (g *git) Tree(_ context.Context, id string) (entries []repo.Entry, _ error) {
-	g.set(func() { entries = g.trees[id] })
-	return entries, nil
+func (g *git) Tree(_ context.Context, id string) ([]repo.Entry, error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.badRead || g.damaged {
+		g.badRead = false
+		g.damaged = true
+		return nil, errors.New("the object is not in the repository")
+	}
+	return g.trees[id], nil
 }
 
 func (g *git) Blob(_ context.Context, id string) (data []byte, _ error) {
@@ -200,6 +208,10 @@ func (g *git) Blob(_ context.Context, id string) (data []byte, _ error) {
 	return data, nil
 }
 
-func (*git) Damaged() bool { return false }
+func (g *git) Damaged() (damaged bool) {
+	g.set(func() { damaged = g.damaged })
+	return damaged
+}
 
-func (*git) Close(context.Context) {}
+// Close drops a damaged mirror, so that the next session is whole.
+func (g *git) Close(context.Context) { g.set(func() { g.damaged = false }) }

@@ -95,6 +95,9 @@ func newWorld(t tester, first files) *world {
 				return
 			case e := <-w.watch:
 				_ = sleep(w.ctx, time.Until(e.at))
+				if e.app == nil { // A stall.
+					continue
+				}
 				w.viewMu.Lock()
 				if w.view[e.app.Name] = e.app; w.tracker != nil {
 					w.tracker.SetApp(e.app)

@@ -1,6 +1,7 @@
 package tracker
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -28,6 +29,8 @@ type debt struct {
 	// at is the clock when it was incurred, and from the compared commit when it was sent.
 	at   uint64
 	from string
+	// path lists the commits that Argo CD has compared the app at since it was sent.
+	path []string
 }
 
 // owe adds to what a member is owed.
@@ -142,7 +145,7 @@ func (t *Tracker) Begin(key argo.Key) (Request, bool) {
 		if !d.early {
 			m.tries++
 		}
-		d.from, d.suspended = m.compared, false
+		d.from, d.suspended, d.path = m.compared, false, nil
 		m.debt, m.sent = nil, d
 	}
 	req.Type = string(req.Decision.Type)
@@ -193,7 +196,14 @@ func (t *Tracker) settle(m *member, sent *debt) {
 	// A refresh that left the app where it was may not have run at all.
 	ran := compared && (reached || m.compared != sent.from)
 	if sent.Type == decide.Hard && ran {
-		m.steps, m.hardDone = nil, true
+		// The hard refresh rendered its goal. Argo CD may have moved on since, with the cached manifests.
+		m.steps = nil
+		rendered := cmp.Or(sent.goal, sent.from)
+		for _, commit := range sent.path {
+			m.addStep(step{from: rendered, to: commit})
+			rendered = commit
+		}
+		m.hardDone = len(m.steps) == 0
 	}
 	if d := m.debt; d != nil && d.goal == m.compared && d.goal != "" && (d.Type != decide.Hard || m.hardDone) {
 		m.debt = nil

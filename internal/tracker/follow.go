@@ -28,9 +28,11 @@ func (t *Tracker) follow(ctx context.Context, r *remote) {
 	for trigger := journal.CatchUp; ; {
 		began := time.Now()
 		s := t.plan(r, trigger)
+		planned := s.clone()
 		err := s.run(ctx, cache)
 		if errors.Is(err, errDamaged) {
 			t.cfg.Journal.Log.Warn("fetching a damaged mirror anew", "repo", r.key)
+			s = planned // What the failed attempt inferred is not to be trusted.
 			err = s.run(ctx, cache)
 		}
 		if ctx.Err() != nil {

@@ -169,6 +169,9 @@ func (t *Tracker) recompared(m *member, compared string, found bool) {
 	if !t.cfg.Shadow || found {
 		m.addStep(step{from: m.compared, to: compared, found: found && t.cfg.Shadow})
 	}
+	if m.sent != nil {
+		m.sent.path = append(m.sent.path, compared)
+	}
 	if !repo.IsCommit(m.first) {
 		m.first = compared
 	}

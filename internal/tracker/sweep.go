@@ -115,6 +115,20 @@ func (t *Tracker) plan(r *remote, trigger journal.Trigger) *sweep {
 	return s
 }
 
+// clone returns a sweep that shares no findings with s.
+func (s *sweep) clone() *sweep {
+	c := *s
+	c.moves, c.cases = maps.Clone(s.moves), maps.Clone(s.cases)
+	for l, mv := range s.moves {
+		c.moves[l] = new(*mv)
+	}
+	for m, v := range s.cases {
+		c.cases[m] = new(*v)
+		c.cases[m].questions = slices.Clone(v.questions)
+	}
+	return &c
+}
+
 func (s *sweep) run(ctx context.Context, cache *infer.Cache) (err error) {
 	if s.trigger == "" && len(s.cases) == 0 {
 		return nil
