@@ -18,7 +18,7 @@ test:
 	go test ./...
 
 race:
-	go test -race -vet=off ./internal/sim ./internal/replica ./internal/server ./internal/hook
+	go test -race -vet=off ./internal/test/sim ./internal/replica ./internal/server ./internal/webhook
 
 e2e: build
 	$(LAB) go test -tags e2e -count=1 -p 1 -timeout 20m -v $(E2E)
@@ -33,8 +33,8 @@ fuzz:
 	done
 
 bench: build
-	go test -run '^$$' -bench . -p 1 ./internal/tracker ./internal/rollout ./internal/infer
-	$(LAB) go test -tags e2e -run '^$$' -bench . -benchtime 1x -timeout 45m -v ./internal/e2e
+	go test -run '^$$' -bench . -p 1 ./internal/tracker ./internal/dispatch ./internal/infer
+	$(LAB) go test -tags e2e -run '^$$' -bench . -benchtime 1x -timeout 45m -v ./internal/test/e2e
 
 manifests:
 	deploy/generate.sh

@@ -12,7 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/argocd-winnow/winnow/internal/lab"
+	"github.com/argocd-winnow/winnow/internal/test/lab"
 )
 
 func TestOnARealAPIServer(t *testing.T) {

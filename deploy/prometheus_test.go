@@ -13,7 +13,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/argocd-winnow/winnow/internal/lab"
+	"github.com/argocd-winnow/winnow/internal/test/lab"
 )
 
 const scrapeConfig = `

@@ -8,10 +8,10 @@ import (
 	"net/http/httptest"
 	"testing"
 
-	"github.com/argocd-winnow/winnow/internal/gittest"
-	"github.com/argocd-winnow/winnow/internal/hook"
-	"github.com/argocd-winnow/winnow/internal/hooktest"
-	"github.com/argocd-winnow/winnow/internal/lab"
+	"github.com/argocd-winnow/winnow/internal/fake/gitserver"
+	"github.com/argocd-winnow/winnow/internal/fake/provider"
+	"github.com/argocd-winnow/winnow/internal/test/lab"
+	"github.com/argocd-winnow/winnow/internal/webhook"
 )
 
 const project = `---
@@ -38,14 +38,14 @@ status:
 func startBusyWinnow(t *testing.T) (w *lab.Winnow, push func()) {
 	t.Helper()
 	root := t.TempDir()
-	repo, err := gittest.Init(root + "/apps.git")
+	repo, err := gitserver.Init(root + "/apps.git")
 	lab.Must(t, err)
-	handler, err := gittest.Handler(root)
+	handler, err := gitserver.Handler(root)
 	lab.Must(t, err)
 	git := httptest.NewServer(handler)
 	t.Cleanup(git.Close)
-	text := gittest.Text("{}")
-	before, err := repo.Commit("main", gittest.Files{"changed/a.yaml": text, "skipped/a.yaml": text, "narrow/a.yaml": text, "held/a.yaml": text})
+	text := gitserver.Text("{}")
+	before, err := repo.Commit("main", gitserver.Files{"changed/a.yaml": text, "skipped/a.yaml": text, "narrow/a.yaml": text, "held/a.yaml": text})
 	lab.Must(t, err)
 
 	c := lab.StartCluster(t)
@@ -60,12 +60,12 @@ func startBusyWinnow(t *testing.T) (w *lab.Winnow, push func()) {
 		"--redis-url", "redis://"+lab.StartRedis(t).Address, "--refresh-timeout", "200ms")
 
 	return w, func() {
-		after, err := repo.Commit("main", gittest.Files{"changed/b.yaml": text, "narrow/b.yaml": text})
+		after, err := repo.Commit("main", gitserver.Files{"changed/b.yaml": text, "narrow/b.yaml": text})
 		lab.Must(t, err)
 		for _, url := range []string{served, missing} {
-			req, err := hooktest.Request(hook.GitHub, w.Front+"/api/webhook", "", hooktest.Push{
+			req, err := provider.Request(webhook.GitHub, w.Front+"/api/webhook", "", provider.Push{
 				RepoURL: url, Ref: "refs/heads/main", Before: before, After: after,
-				Commits: []hooktest.Commit{{ID: after, Added: []string{"changed/b.yaml", "narrow/b.yaml"}}},
+				Commits: []provider.Commit{{ID: after, Added: []string{"changed/b.yaml", "narrow/b.yaml"}}},
 			})
 			lab.Must(t, err)
 			resp, err := http.DefaultClient.Do(req)

@@ -17,17 +17,17 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/argocd-winnow/winnow/internal/argo"
-	"github.com/argocd-winnow/winnow/internal/cluster"
+	"github.com/argocd-winnow/winnow/internal/kube"
 	"github.com/argocd-winnow/winnow/internal/mirror"
 	"github.com/argocd-winnow/winnow/internal/repo"
 )
 
 // Policy answers for one version of the configuration. It is safe for concurrent use.
 type Policy struct {
-	config   *cluster.Config
+	config   *kube.Config
 	projects map[string]*argo.Project
 	// repositories and templates are sorted by name, so that a tie falls the same way on every replica.
-	repositories, templates []cluster.Secret
+	repositories, templates []kube.Secret
 	servers                 map[string]string
 	answers                 sync.Map
 }
@@ -40,7 +40,7 @@ type Grant struct {
 }
 
 // New reads a configuration.
-func New(config *cluster.Config) *Policy {
+func New(config *kube.Config) *Policy {
 	p := &Policy{config: config, projects: inherit(config), servers: map[string]string{"in-cluster": "https://kubernetes.default.svc"}}
 	for _, name := range slices.Sorted(maps.Keys(config.Secrets)) {
 		switch secret := config.Secrets[name]; secret.Type {
@@ -56,7 +56,7 @@ func New(config *cluster.Config) *Policy {
 }
 
 // inherit returns the projects with what they take from Argo CD's global projects.
-func inherit(config *cluster.Config) map[string]*argo.Project {
+func inherit(config *kube.Config) map[string]*argo.Project {
 	var globals []struct {
 		Name     string               `json:"projectName"`
 		Selector metav1.LabelSelector `json:"labelSelector"`

@@ -5,11 +5,11 @@ import (
 	"testing"
 
 	"github.com/argocd-winnow/winnow/internal/argo"
-	"github.com/argocd-winnow/winnow/internal/cluster"
+	"github.com/argocd-winnow/winnow/internal/kube"
 )
 
-func secret(kind string, pairs ...string) cluster.Secret {
-	s := cluster.Secret{Type: kind, Data: map[string][]byte{}}
+func secret(kind string, pairs ...string) kube.Secret {
+	s := kube.Secret{Type: kind, Data: map[string][]byte{}}
 	for i := 0; i < len(pairs); i += 2 {
 		s.Data[pairs[i]] = []byte(pairs[i+1])
 	}
@@ -20,12 +20,12 @@ const host = "https://git.example.com/"
 
 func policy() *Policy {
 	open := &argo.Project{SourceRepos: []string{"*"}, SourceNamespaces: []string{"team-*"}}
-	return New(&cluster.Config{
+	return New(&kube.Config{
 		Namespace: "argocd",
 		Projects: map[string]*argo.Project{
 			"default": open, "red": open, "closed": {}, "heir": {Labels: argo.Pairs{{Key: "inherits", Value: "yes"}}},
 		},
-		Secrets: map[string]cluster.Secret{
+		Secrets: map[string]kube.Secret{
 			"a": secret("repository", "url", host+"org/app.git", "password", "global"),
 			"b": secret("repository", "url", host+"org/app", "password", "red", "project", "red"),
 			"c": secret("repository", "url", host+"org/scoped", "password", "red", "project", "red"),

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/argocd-winnow/winnow/internal/gittest"
+	"github.com/argocd-winnow/winnow/internal/fake/gitserver"
 	"github.com/argocd-winnow/winnow/internal/offline"
 )
 
@@ -19,12 +19,12 @@ func runOffline(t *testing.T, apps string, args ...string) (code int, stdout, st
 }
 
 func TestOfflineCommands(t *testing.T) {
-	r, err := gittest.Init(t.TempDir())
+	r, err := gitserver.Init(t.TempDir())
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, files := range []gittest.Files{
-		{"a/kustomization.yaml": gittest.Text("resources: [../base.yaml]")}, {"base.yaml": gittest.Text("x")}, {"README.md": gittest.Text("x")},
+	for _, files := range []gitserver.Files{
+		{"a/kustomization.yaml": gitserver.Text("resources: [../base.yaml]")}, {"base.yaml": gitserver.Text("x")}, {"README.md": gitserver.Text("x")},
 	} {
 		if _, err := r.Commit("main", files); err != nil {
 			t.Fatal(err)

@@ -7,20 +7,21 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/argocd-winnow/winnow/internal/appfile"
 	"github.com/argocd-winnow/winnow/internal/argo"
-	"github.com/argocd-winnow/winnow/internal/cluster"
 	"github.com/argocd-winnow/winnow/internal/decide"
+	"github.com/argocd-winnow/winnow/internal/humanize"
 	"github.com/argocd-winnow/winnow/internal/infer"
+	"github.com/argocd-winnow/winnow/internal/kube"
 	"github.com/argocd-winnow/winnow/internal/mirror"
 	"github.com/argocd-winnow/winnow/internal/offline"
+	"github.com/argocd-winnow/winnow/internal/offline/appfile"
 	"github.com/argocd-winnow/winnow/internal/repo"
 )
 
 // appSource is where a command finds Applications: in files, or else in the cluster.
 type appSource struct {
 	path    string
-	cluster cluster.Options
+	cluster kube.Options
 }
 
 func (s *appSource) addFlags(cmd *cobra.Command) {
@@ -39,7 +40,7 @@ func (s *appSource) load(cmd *cobra.Command) ([]*argo.App, []*argo.AppSet, error
 	if cmd.Flags().Changed("apps") {
 		return nil, nil, errors.New("--apps is empty")
 	}
-	apps, sets, err := cluster.ListAll(cmd.Context(), s.cluster)
+	apps, sets, err := kube.ListAll(cmd.Context(), s.cluster)
 	if err != nil {
 		return nil, nil, fmt.Errorf("%w (or pass --apps to read files)", err)
 	}
@@ -50,7 +51,7 @@ func (s *appSource) load(cmd *cobra.Command) ([]*argo.App, []*argo.AppSet, error
 }
 
 func warnTo(cmd *cobra.Command) func(string) {
-	return func(text string) { _, _ = fmt.Fprintln(cmd.ErrOrStderr(), "warning:", offline.Printable(text)) }
+	return func(text string) { _, _ = fmt.Fprintln(cmd.ErrOrStderr(), "warning:", humanize.Printable(text)) }
 }
 
 // cloneFlags are those that the commands which judge apps against a clone share.

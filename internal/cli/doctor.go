@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/argocd-winnow/winnow/internal/cluster"
 	"github.com/argocd-winnow/winnow/internal/doctor"
+	"github.com/argocd-winnow/winnow/internal/kube"
 )
 
 func newDoctor() *cobra.Command {
@@ -43,7 +43,7 @@ func newDoctor() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			client, err := cluster.Connect(opts.Cluster)
+			client, err := kube.Connect(opts.Cluster)
 			if err != nil {
 				return err
 			}

@@ -8,13 +8,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/argocd-winnow/winnow/internal/cluster"
 	"github.com/argocd-winnow/winnow/internal/doctor"
+	"github.com/argocd-winnow/winnow/internal/kube"
 )
 
 func TestDoctorFailsOnlyOnAFailure(t *testing.T) {
 	t.Setenv("KUBERNETES_SERVICE_HOST", "")
-	t.Setenv("WINNOW_KUBECONFIG", standinCluster(t, map[cluster.Resource][]string{cluster.ConfigMaps: {"{metadata: {name: argocd-cm}}"}}))
+	t.Setenv("WINNOW_KUBECONFIG", standinCluster(t, map[kube.Resource][]string{kube.ConfigMaps: {"{metadata: {name: argocd-cm}}"}}))
 	if code, stdout, stderr := runOffline(t, "", "doctor"); code != 0 || !strings.Contains(stdout, "0 failures, 2 warnings, 1 unchecked") {
 		t.Errorf("exit %d:\n%s%s", code, stdout, stderr)
 	}

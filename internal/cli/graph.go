@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/argocd-winnow/winnow/internal/access"
-	"github.com/argocd-winnow/winnow/internal/cluster"
-	"github.com/argocd-winnow/winnow/internal/offline"
+	"github.com/argocd-winnow/winnow/internal/humanize"
+	"github.com/argocd-winnow/winnow/internal/kube"
 	"github.com/argocd-winnow/winnow/internal/order"
 	"github.com/argocd-winnow/winnow/internal/settings"
 )
@@ -51,9 +51,9 @@ func newGraph() *cobra.Command {
 				return err
 			}
 			// The flag wins here, unlike in serve, so that a change can be tried before it is made.
-			if text, set := config.ConfigMaps[cluster.SettingsConfigMap][crossProjectFlag]; set && !cmd.Flags().Changed(crossProjectFlag) {
+			if text, set := config.ConfigMaps[kube.SettingsConfigMap][crossProjectFlag]; set && !cmd.Flags().Changed(crossProjectFlag) {
 				if pairs, err = settings.ParseProjectPairs(text); err != nil {
-					warnTo(cmd)(fmt.Sprintf("ignoring %s in %s: %v", crossProjectFlag, cluster.SettingsConfigMap, err))
+					warnTo(cmd)(fmt.Sprintf("ignoring %s in %s: %v", crossProjectFlag, kube.SettingsConfigMap, err))
 				}
 			}
 			graph := order.Build(apps, order.Rules{Cluster: access.New(config).Cluster, Allows: pairs.Allows, Namespace: config.Namespace})
@@ -61,7 +61,7 @@ func newGraph() *cobra.Command {
 				return err
 			}
 			if len(graph.Cycles) > 0 {
-				return fmt.Errorf("dependency cycle: %s", offline.Printable(strings.Join(graph.Cycles, "; ")))
+				return fmt.Errorf("dependency cycle: %s", humanize.Printable(strings.Join(graph.Cycles, "; ")))
 			}
 			return nil
 		},
@@ -69,7 +69,7 @@ func newGraph() *cobra.Command {
 	source.addFlags(cmd)
 	flags := cmd.Flags()
 	flags.StringVarP(&output, "output", "o", "text", "text, mermaid or dot; --format is the same")
-	flags.StringVar(&crossProject, crossProjectFlag, "", "FROM:TO pairs of AppProjects (globs) whose apps may depend on each other's (default: the cluster's "+cluster.SettingsConfigMap+", without --apps)")
+	flags.StringVar(&crossProject, crossProjectFlag, "", "FROM:TO pairs of AppProjects (globs) whose apps may depend on each other's (default: the cluster's "+kube.SettingsConfigMap+", without --apps)")
 	flags.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 		if name == "format" {
 			return "output"
@@ -80,22 +80,22 @@ func newGraph() *cobra.Command {
 }
 
 // graphConfig returns as much of Argo CD's configuration as can be read, which for files is none.
-func graphConfig(cmd *cobra.Command, source *appSource) (*cluster.Config, error) {
+func graphConfig(cmd *cobra.Command, source *appSource) (*kube.Config, error) {
 	if source.path != "" {
-		return &cluster.Config{Namespace: cmp.Or(source.cluster.Namespace, "argocd")}, nil
+		return &kube.Config{Namespace: cmp.Or(source.cluster.Namespace, "argocd")}, nil
 	}
-	client, err := cluster.Connect(source.cluster)
+	client, err := kube.Connect(source.cluster)
 	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(cmd.Context(), 30*time.Second)
 	defer cancel()
-	config, _ := cluster.ReadConfig(ctx, client)
+	config, _ := kube.ReadConfig(ctx, client)
 	if config.Secrets == nil {
 		warnTo(cmd)("cannot read the cluster Secrets, so a destination's name and its server count as two clusters")
 	}
 	if config.ConfigMaps == nil && !cmd.Flags().Changed(crossProjectFlag) {
-		warnTo(cmd)("cannot read " + cluster.SettingsConfigMap + "; pass --" + crossProjectFlag + " if it sets that")
+		warnTo(cmd)("cannot read " + kube.SettingsConfigMap + "; pass --" + crossProjectFlag + " if it sets that")
 	}
 	return config, nil
 }

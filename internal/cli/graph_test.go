@@ -8,27 +8,27 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/argocd-winnow/winnow/internal/cluster"
-	"github.com/argocd-winnow/winnow/internal/standin"
+	"github.com/argocd-winnow/winnow/internal/fake/argocd"
+	"github.com/argocd-winnow/winnow/internal/kube"
 )
 
 // standinCluster starts an API with the given objects, and returns its kubeconfig.
-func standinCluster(t *testing.T, objects map[cluster.Resource][]string) string {
+func standinCluster(t *testing.T, objects map[kube.Resource][]string) string {
 	t.Helper()
-	api := httptest.NewServer(standin.NewAPI())
+	api := httptest.NewServer(argocd.NewAPI())
 	t.Cleanup(api.Close)
 	kubeconfig := filepath.Join(t.TempDir(), "kubeconfig")
 	text := fmt.Sprintf("{current-context: c, contexts: [{name: c, context: {cluster: c, namespace: argocd}}], clusters: [{name: c, cluster: {server: %q}}]}", api.URL)
 	if err := os.WriteFile(kubeconfig, []byte("# YAML\n"+text), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	client, err := cluster.Connect(cluster.Options{Kubeconfig: kubeconfig})
+	client, err := kube.Connect(kube.Options{Kubeconfig: kubeconfig})
 	if err != nil {
 		t.Fatal(err)
 	}
 	for resource, manifests := range objects {
 		for _, manifest := range manifests {
-			if err := standin.Create(t.Context(), client, resource, manifest); err != nil {
+			if err := argocd.Create(t.Context(), client, resource, manifest); err != nil {
 				t.Fatal(err)
 			}
 		}
@@ -68,14 +68,14 @@ func TestGraphFromFiles(t *testing.T) {
 }
 
 func TestGraphFromTheCluster(t *testing.T) {
-	kubeconfig := standinCluster(t, map[cluster.Resource][]string{
-		cluster.Applications: {
+	kubeconfig := standinCluster(t, map[kube.Resource][]string{
+		kube.Applications: {
 			orderedApp("metrics", "winnow/wave-group: addons", "project: data, destination: {name: prod}"),
 			orderedApp("web", `winnow/wave-group: addons, argocd.argoproj.io/sync-wave: "1"`, `project: shop, destination: {server: "https://p"}`),
 		},
 		// The name is "prod", and the server "https://p".
-		cluster.Secrets:    {"{metadata: {name: prod, labels: {argocd.argoproj.io/secret-type: cluster}}, data: {name: cHJvZA==, server: aHR0cHM6Ly9w}}"},
-		cluster.ConfigMaps: {`{metadata: {name: winnow-config}, data: {cross-project-dependencies: "shop:data"}}`},
+		kube.Secrets:    {"{metadata: {name: prod, labels: {argocd.argoproj.io/secret-type: cluster}}, data: {name: cHJvZA==, server: aHR0cHM6Ly9w}}"},
+		kube.ConfigMaps: {`{metadata: {name: winnow-config}, data: {cross-project-dependencies: "shop:data"}}`},
 	})
 	for flag, linked := range map[string]bool{"--output=text": true, "--cross-project-dependencies=": false} {
 		code, stdout, stderr := runOffline(t, "", "graph", "--kubeconfig", kubeconfig, flag)

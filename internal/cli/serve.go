@@ -18,7 +18,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/argocd-winnow/winnow/internal/argo"
-	"github.com/argocd-winnow/winnow/internal/cluster"
+	"github.com/argocd-winnow/winnow/internal/kube"
 	"github.com/argocd-winnow/winnow/internal/server"
 	"github.com/argocd-winnow/winnow/internal/settings"
 	"github.com/argocd-winnow/winnow/internal/upstream"
@@ -142,7 +142,7 @@ func newServe() *cobra.Command {
 			if _, err := exec.LookPath("git"); err != nil && opts.Git {
 				return errors.New("git is not on PATH; install it, or pass --git=false")
 			}
-			client, err := cluster.Connect(opts.Cluster)
+			client, err := kube.Connect(opts.Cluster)
 			if err != nil {
 				return err
 			}

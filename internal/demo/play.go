@@ -9,39 +9,39 @@ import (
 	"strings"
 	"time"
 
-	"github.com/argocd-winnow/winnow/internal/hook"
-	"github.com/argocd-winnow/winnow/internal/hooktest"
+	"github.com/argocd-winnow/winnow/internal/fake/argocd"
+	"github.com/argocd-winnow/winnow/internal/fake/provider"
 	"github.com/argocd-winnow/winnow/internal/journal"
-	"github.com/argocd-winnow/winnow/internal/standin"
+	"github.com/argocd-winnow/winnow/internal/webhook"
 )
 
 // scene is one push.
 type scene struct {
 	title    string
-	provider hook.Provider
+	provider webhook.Provider
 	commits  []map[string]string
 }
 
 func scenes() []scene {
 	edit := func(path, value string) map[string]string {
-		return map[string]string{path: standin.Settings("settings", value)}
+		return map[string]string{path: argocd.Settings("settings", value)}
 	}
 	long := []map[string]string{edit("apps/app-007/settings.yaml", "2")}
 	for i := range 24 {
 		long = append(long, map[string]string{"docs/notes.md": fmt.Sprintln("Note", i)})
 	}
 	return []scene{
-		{"Edit one app", hook.GitHub, []map[string]string{edit("apps/app-042/settings.yaml", "2")}},
-		{"Edit the README", hook.Gitea, []map[string]string{{"README.md": "Now with more words.\n"}}},
-		{"Edit one app; the payload lists no files", hook.Azure, []map[string]string{edit("apps/app-300/settings.yaml", "2")}},
-		{"25 commits; the payload lists the last 20, and the first edits an app", hook.GitLab, long},
-		{"Make an app read a file outside its folder", hook.BitbucketDC, []map[string]string{{
+		{"Edit one app", webhook.GitHub, []map[string]string{edit("apps/app-042/settings.yaml", "2")}},
+		{"Edit the README", webhook.Gitea, []map[string]string{{"README.md": "Now with more words.\n"}}},
+		{"Edit one app; the payload lists no files", webhook.Azure, []map[string]string{edit("apps/app-300/settings.yaml", "2")}},
+		{"25 commits; the payload lists the last 20, and the first edits an app", webhook.GitLab, long},
+		{"Make an app read a file outside its folder", webhook.BitbucketDC, []map[string]string{{
 			"extras/kustomization.yaml":       "resources:\n- quota.yaml\n",
-			"extras/quota.yaml":               standin.Settings("quota", "1"),
+			"extras/quota.yaml":               argocd.Settings("quota", "1"),
 			"apps/app-123/kustomization.yaml": "namePrefix: app-123-\nresources:\n- ../../base\n- ../../extras\n- settings.yaml\n",
 		}}},
-		{"Edit that file", hook.Bitbucket, []map[string]string{{"extras/quota.yaml": standin.Settings("quota", "2")}}},
-		{"Edit the base that every app uses", hook.GitHub, []map[string]string{{"base/shared.yaml": standin.Settings("shared", "2")}}},
+		{"Edit that file", webhook.Bitbucket, []map[string]string{{"extras/quota.yaml": argocd.Settings("quota", "2")}}},
+		{"Edit the base that every app uses", webhook.GitHub, []map[string]string{{"base/shared.yaml": argocd.Settings("shared", "2")}}},
 	}
 }
 
@@ -67,7 +67,7 @@ func (s *stage) play(ctx context.Context) error {
 }
 
 // push returns winnow's verdict, and the refreshes that the controller was really asked for.
-func (s *stage) push(ctx context.Context, scene scene) (verdict journal.Push, answered []standin.Refresh, err error) {
+func (s *stage) push(ctx context.Context, scene scene) (verdict journal.Push, answered []argocd.Refresh, err error) {
 	for _, files := range scene.commits {
 		if _, err := s.repo.Write(files); err != nil {
 			return verdict, nil, err
@@ -75,7 +75,7 @@ func (s *stage) push(ctx context.Context, scene scene) (verdict journal.Push, an
 	}
 	front, _, _ := s.server.Addresses()
 	push := s.repo.Publish()
-	req, err := hooktest.Request(scene.provider, "http://"+front+"/api/webhook", s.secret, push)
+	req, err := provider.Request(scene.provider, "http://"+front+"/api/webhook", s.secret, push)
 	if err != nil {
 		return verdict, nil, err
 	}

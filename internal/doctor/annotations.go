@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/argocd-winnow/winnow/internal/argo"
+	"github.com/argocd-winnow/winnow/internal/humanize"
 	"github.com/argocd-winnow/winnow/internal/infer"
 	"github.com/argocd-winnow/winnow/internal/inputs"
 	"github.com/argocd-winnow/winnow/internal/mirror"
@@ -39,7 +40,7 @@ func (e *exam) checkAnnotations(context.Context) []Finding {
 	if invalid == nil {
 		return []Finding{Annotations.ok("no path annotation is invalid")}
 	}
-	return []Finding{Annotations.found(Warning, "every push refreshes "+count(len(invalid), "app")+" whose path annotation cannot be read", "Correct or remove the annotation.", invalid...)}
+	return []Finding{Annotations.found(Warning, "every push refreshes "+humanize.Count(len(invalid), "app")+" whose path annotation cannot be read", "Correct or remove the annotation.", invalid...)}
 }
 
 // audit is the apps whose annotations were compared with a repository, and a line on each that is too narrow.
@@ -86,7 +87,7 @@ func (e *exam) judgeAudit(a audit) []Finding {
 	case len(a.apps) == 0:
 		return nil
 	case len(a.narrow) == 0:
-		return []Finding{Annotations.ok("winnow finds no input that is left out, on %s with a path annotation", count(len(slices.Compact(a.apps)), "app"))}
+		return []Finding{Annotations.ok("winnow finds no input that is left out, on %s with a path annotation", humanize.Count(len(slices.Compact(a.apps)), "app"))}
 	}
 	effect := "a change to it does not deploy"
 	if e.settings.RefreshNarrow {

@@ -16,10 +16,10 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"github.com/argocd-winnow/winnow/internal/cluster"
-	"github.com/argocd-winnow/winnow/internal/gittest"
+	"github.com/argocd-winnow/winnow/internal/fake/argocd"
+	"github.com/argocd-winnow/winnow/internal/fake/gitserver"
+	"github.com/argocd-winnow/winnow/internal/kube"
 	"github.com/argocd-winnow/winnow/internal/server"
-	"github.com/argocd-winnow/winnow/internal/standin"
 )
 
 // secret is every password and token here. No report may hold it.
@@ -46,9 +46,9 @@ func newClinic(t *testing.T) *clinic {
 		argoCM: map[string]string{pollKey: "1h"}, params: map[string]string{}, winnowCM: map[string]string{},
 		repoServer: `args: ["--revision-cache-expiration=3m"]`,
 	}
-	c.apiServer = c.serve(httptest.NewServer, c.authorize(standin.NewAPI()))
+	c.apiServer = c.serve(httptest.NewServer, c.authorize(argocd.NewAPI()))
 	var err error
-	c.Client, err = cluster.NewClient(&rest.Config{Host: c.apiServer.URL}, "argocd")
+	c.Client, err = kube.NewClient(&rest.Config{Host: c.apiServer.URL}, "argocd")
 	c.must(err)
 
 	c.argoTLS = c.serve(httptest.NewTLSServer, http.HandlerFunc(c.argoServer))
@@ -114,15 +114,15 @@ func (c *clinic) argoServer(w http.ResponseWriter, r *http.Request) {
 // serveGit starts a repository of overlays that asks for a password.
 func (c *clinic) serveGit() {
 	root := c.t.TempDir()
-	r, err := gittest.Init(filepath.Join(root, "fleet.git"))
+	r, err := gitserver.Init(filepath.Join(root, "fleet.git"))
 	c.must(err)
-	files := gittest.Files{}
-	for name, text := range standin.Overlays(1) {
-		files[name] = gittest.Text(text)
+	files := gitserver.Files{}
+	for name, text := range argocd.Overlays(1) {
+		files[name] = gitserver.Text(text)
 	}
 	_, err = r.Commit("main", files)
 	c.must(err)
-	git, err := gittest.Handler(root)
+	git, err := gitserver.Handler(root)
 	c.must(err)
 	c.repoURL = c.serve(httptest.NewServer, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if _, password, _ := r.BasicAuth(); password != secret {
@@ -134,12 +134,12 @@ func (c *clinic) serveGit() {
 	})).URL + "/fleet.git"
 }
 
-func (c *clinic) create(r cluster.Resource, format string, args ...any) {
+func (c *clinic) create(r kube.Resource, format string, args ...any) {
 	c.t.Helper()
-	c.must(standin.Create(c.t.Context(), c.Client, r, fmt.Sprintf(format, args...)))
+	c.must(argocd.Create(c.t.Context(), c.Client, r, fmt.Sprintf(format, args...)))
 }
 
-func (c *clinic) add(app standin.App, annotations ...string) {
+func (c *clinic) add(app argocd.App, annotations ...string) {
 	if c.repoURL == "" {
 		c.serveGit()
 	}
@@ -147,7 +147,7 @@ func (c *clinic) add(app standin.App, annotations ...string) {
 	for pair := range slices.Chunk(annotations, 2) {
 		app.Annotations[pair[0]] = pair[1]
 	}
-	c.must(standin.CreateApps(c.t.Context(), c.Client, app))
+	c.must(argocd.CreateApps(c.t.Context(), c.Client, app))
 }
 
 func (c *clinic) install() {
@@ -159,18 +159,18 @@ func (c *clinic) install() {
 		}
 		return text(data)
 	}
-	for name, data := range map[string]map[string]string{"argocd-cm": c.argoCM, "argocd-cmd-params-cm": c.params, cluster.SettingsConfigMap: c.winnowCM} {
+	for name, data := range map[string]map[string]string{"argocd-cm": c.argoCM, "argocd-cmd-params-cm": c.params, kube.SettingsConfigMap: c.winnowCM} {
 		if data != nil {
-			c.create(cluster.ConfigMaps, "{metadata: {name: %s}, data: %s}", name, text(data))
+			c.create(kube.ConfigMaps, "{metadata: {name: %s}, data: %s}", name, text(data))
 		}
 	}
-	c.create(cluster.Secrets, "{metadata: {name: argocd-secret}, data: %s}", encoded(c.secrets))
-	c.create(cluster.Secrets, "{metadata: {name: fleet, labels: {argocd.argoproj.io/secret-type: repository}}, data: %s}",
+	c.create(kube.Secrets, "{metadata: {name: argocd-secret}, data: %s}", encoded(c.secrets))
+	c.create(kube.Secrets, "{metadata: {name: fleet, labels: {argocd.argoproj.io/secret-type: repository}}, data: %s}",
 		encoded(map[string]string{"url": c.repoURL, "username": "bot", "password": c.gitPassword}))
 	for _, name := range []string{"default", "other"} {
-		c.create(cluster.AppProjects, `{metadata: {name: %s}, spec: {sourceRepos: ["*"]}}`, name)
+		c.create(kube.AppProjects, `{metadata: {name: %s}, spec: {sourceRepos: ["*"]}}`, name)
 	}
-	c.create(cluster.Resource{Group: "apps", Version: "v1", Plural: "deployments"},
+	c.create(kube.Resource{Group: "apps", Version: "v1", Plural: "deployments"},
 		"{metadata: {name: argocd-repo-server}, spec: {template: {spec: {containers: [{name: argocd-repo-server, env: [{name: %s}], %s}]}}}}", pollVariable, c.repoServer)
 }
 

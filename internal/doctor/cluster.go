@@ -6,8 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/argocd-winnow/winnow/internal/cluster"
-	"github.com/argocd-winnow/winnow/internal/rollout"
+	"github.com/argocd-winnow/winnow/internal/dispatch"
+	"github.com/argocd-winnow/winnow/internal/humanize"
+	"github.com/argocd-winnow/winnow/internal/kube"
 )
 
 func (e *exam) checkCluster(context.Context) []Finding {
@@ -23,13 +24,13 @@ func (e *exam) checkCluster(context.Context) []Finding {
 		return append(found, Cluster.found(Failure, "cannot list the apps: "+e.appsErr.Error(), fix))
 	}
 	where := strings.Join(slices.Concat([]string{e.Client.Namespace}, e.namespaces), ", ")
-	return append(found, Cluster.ok("%s and %s in %s", count(len(e.apps), "Application"), count(len(e.sets), "ApplicationSet"), where))
+	return append(found, Cluster.ok("%s and %s in %s", humanize.Count(len(e.apps), "Application"), humanize.Count(len(e.sets), "ApplicationSet"), where))
 }
 
 // need is some verbs that winnow uses on a resource.
 type need struct {
 	verbs           string
-	resource        cluster.Resource
+	resource        kube.Resource
 	namespace, name string
 	// without is how bad it is to lack them.
 	without Level
@@ -46,17 +47,17 @@ func (e *exam) needs() []need {
 		write = Warning
 	}
 	needs := []need{
-		{"list watch", cluster.Secrets, own, "", Failure},
-		{"list watch", cluster.ConfigMaps, own, "", Failure},
-		{"list watch", cluster.AppProjects, own, "", Failure},
-		{"list watch", cluster.Applications, apps, "", Failure},
-		{"list watch", cluster.ApplicationSets, apps, "", Failure},
-		{"get patch", cluster.Applications, apps, "", write},
-		{"get patch", cluster.ApplicationSets, apps, "", write},
-		{"create", cluster.Events, apps, "", Warning},
+		{"list watch", kube.Secrets, own, "", Failure},
+		{"list watch", kube.ConfigMaps, own, "", Failure},
+		{"list watch", kube.AppProjects, own, "", Failure},
+		{"list watch", kube.Applications, apps, "", Failure},
+		{"list watch", kube.ApplicationSets, apps, "", Failure},
+		{"get patch", kube.Applications, apps, "", write},
+		{"get patch", kube.ApplicationSets, apps, "", write},
+		{"create", kube.Events, apps, "", Warning},
 	}
 	if e.settings.TeardownGuard {
-		needs = append(needs, need{"get patch", cluster.ConfigMaps, own, rollout.TeardownConfigMap, write})
+		needs = append(needs, need{"get patch", kube.ConfigMaps, own, dispatch.TeardownConfigMap, write})
 	}
 	return needs
 }

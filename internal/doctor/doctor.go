@@ -11,7 +11,7 @@ import (
 
 	"github.com/argocd-winnow/winnow/internal/access"
 	"github.com/argocd-winnow/winnow/internal/argo"
-	"github.com/argocd-winnow/winnow/internal/cluster"
+	"github.com/argocd-winnow/winnow/internal/kube"
 	"github.com/argocd-winnow/winnow/internal/server"
 	"github.com/argocd-winnow/winnow/internal/settings"
 )
@@ -25,7 +25,7 @@ const (
 // Config says what to examine.
 type Config struct {
 	Options server.Options
-	Client  *cluster.Client
+	Client  *kube.Client
 	// InPod is set inside the cluster. From outside, a Service that cannot be reached proves nothing.
 	InPod bool
 }
@@ -34,7 +34,7 @@ type Config struct {
 type exam struct {
 	Config
 	// config has a nil map for each resource that could not be read, and configErr the first cause.
-	config    *cluster.Config
+	config    *kube.Config
 	configErr error
 	policy    *access.Policy
 	// settings are the flags' under the ConfigMap's, and settingsErr what is wrong with the latter.
@@ -66,9 +66,9 @@ func read(ctx context.Context, cfg Config) *exam {
 	e := &exam{Config: cfg, namespaces: cfg.Options.Cluster.AppNamespaces}
 	timed, cancel := context.WithTimeout(ctx, configTimeout)
 	defer cancel()
-	e.config, e.configErr = cluster.ReadConfig(timed, cfg.Client)
+	e.config, e.configErr = kube.ReadConfig(timed, cfg.Client)
 	e.policy = access.New(e.config)
-	e.settings, e.settingsErr = cfg.Options.Settings.With(e.config.ConfigMaps[cluster.SettingsConfigMap])
+	e.settings, e.settingsErr = cfg.Options.Settings.With(e.config.ConfigMaps[kube.SettingsConfigMap])
 	if len(e.namespaces) == 0 {
 		e.namespaces = e.config.AppNamespaces()
 	}

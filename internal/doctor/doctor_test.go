@@ -13,8 +13,8 @@ import (
 	"github.com/alicebob/miniredis/v2"
 
 	"github.com/argocd-winnow/winnow/internal/argo"
-	"github.com/argocd-winnow/winnow/internal/cluster"
-	"github.com/argocd-winnow/winnow/internal/standin"
+	"github.com/argocd-winnow/winnow/internal/fake/argocd"
+	"github.com/argocd-winnow/winnow/internal/kube"
 	"github.com/argocd-winnow/winnow/internal/upstream"
 )
 
@@ -33,8 +33,8 @@ func (c *clinic) plainUpstream(h http.Handler) {
 func TestHealthyInstallation(t *testing.T) {
 	c := newClinic(t)
 	c.redis(secret)
-	c.add(standin.App{Name: "db"}, argo.GeneratePathsAnnotation, ".;/base")
-	c.add(standin.App{Name: "web"}, argo.DependsOnAnnotation, "db", argo.SyncAnnotation, "auto")
+	c.add(argocd.App{Name: "db"}, argo.GeneratePathsAnnotation, ".;/base")
+	c.add(argocd.App{Name: "web"}, argo.DependsOnAnnotation, "db", argo.SyncAnnotation, "auto")
 	c.install()
 	temporary := t.TempDir()
 	t.Setenv("TMPDIR", temporary)
@@ -48,7 +48,7 @@ func TestHealthyInstallation(t *testing.T) {
 }
 
 func TestFindings(t *testing.T) {
-	web := standin.App{Name: "web"}
+	web := argocd.App{Name: "web"}
 	for _, tc := range []struct {
 		check Check
 		level Level
@@ -112,32 +112,32 @@ func TestFindings(t *testing.T) {
 
 		{Git, Failure, "cannot be read", func(c *clinic) { c.add(web); c.gitPassword = "old-" + secret }},
 		{Git, Failure, "127.0.0.1/gone cannot be read", func(c *clinic) {
-			c.add(standin.App{Name: "web", URL: "http://bot:" + secret + "@" + closed() + "/gone"})
+			c.add(argocd.App{Name: "web", URL: "http://bot:" + secret + "@" + closed() + "/gone"})
 		}},
-		{Git, Warning, `AppProject "absent" does not exist`, func(c *clinic) { c.add(standin.App{Name: "web", Project: "absent"}) }},
-		{Git, Warning, "no ref for mian", func(c *clinic) { c.add(standin.App{Name: "web", Revision: "mian"}) }},
+		{Git, Warning, `AppProject "absent" does not exist`, func(c *clinic) { c.add(argocd.App{Name: "web", Project: "absent"}) }},
+		{Git, Warning, "no ref for mian", func(c *clinic) { c.add(argocd.App{Name: "web", Revision: "mian"}) }},
 		{Git, Unchecked, "--git=false", func(c *clinic) { c.Options.Git = false }},
 
 		{Annotations, Warning, "argocd/web reads base/kustomization.yaml and 1 more; use", func(c *clinic) { c.add(web, argo.GeneratePathsAnnotation, ".") }},
-		{Annotations, Warning, "argocd/head reads base/", func(c *clinic) { c.add(standin.App{Name: "head", Revision: "HEAD"}, argo.GeneratePathsAnnotation, ".") }},
+		{Annotations, Warning, "argocd/head reads base/", func(c *clinic) { c.add(argocd.App{Name: "head", Revision: "HEAD"}, argo.GeneratePathsAnnotation, ".") }},
 		{Annotations, Warning, "leaves the repository", func(c *clinic) { c.add(web, argo.GeneratePathsAnnotation, "../../../x") }},
 
 		{Ordering, Failure, "web -> web", func(c *clinic) { c.add(web, argo.DependsOnAnnotation, "web") }},
 		{Ordering, Failure, "winnow/soak", func(c *clinic) { c.add(web, argo.SoakAnnotation, "5") }},
 		{Ordering, Warning, "db does not exist", func(c *clinic) { c.add(web, argo.DependsOnAnnotation, "db") }},
 		{Ordering, Failure, "another project", func(c *clinic) {
-			c.add(standin.App{Name: "db", Project: "other"})
+			c.add(argocd.App{Name: "db", Project: "other"})
 			c.add(web, argo.DependsOnAnnotation, "db")
 		}},
 		{Ordering, Warning, "best effort", func(c *clinic) {
-			c.add(standin.App{Name: "db"})
-			c.add(standin.App{Name: "web", SyncPolicy: automated}, argo.DependsOnAnnotation, "db")
+			c.add(argocd.App{Name: "db"})
+			c.add(argocd.App{Name: "web", SyncPolicy: automated}, argo.DependsOnAnnotation, "db")
 		}},
-		{Ordering, Warning, "has no effect", func(c *clinic) { c.add(standin.App{Name: "web", SyncPolicy: automated}, argo.SyncAnnotation, "auto") }},
+		{Ordering, Warning, "has no effect", func(c *clinic) { c.add(argocd.App{Name: "web", SyncPolicy: automated}, argo.SyncAnnotation, "auto") }},
 		{Ordering, Warning, "nothing syncs 1 app", func(c *clinic) { c.add(web, argo.SyncAnnotation, "auto"); c.winnowCM["mode"] = "shadow" }},
 		{Ordering, Failure, "RollingSync", func(c *clinic) {
-			c.create(cluster.ApplicationSets, "{metadata: {name: fleet}, spec: {strategy: {type: RollingSync}}}")
-			c.create(cluster.Applications, "{metadata: {name: web, annotations: {winnow/sync: auto}, ownerReferences: [{apiVersion: argoproj.io/v1alpha1, kind: ApplicationSet, name: fleet, controller: true}]}}")
+			c.create(kube.ApplicationSets, "{metadata: {name: fleet}, spec: {strategy: {type: RollingSync}}}")
+			c.create(kube.Applications, "{metadata: {name: web, annotations: {winnow/sync: auto}, ownerReferences: [{apiVersion: argoproj.io/v1alpha1, kind: ApplicationSet, name: fleet, controller: true}]}}")
 		}},
 	} {
 		t.Run(fmt.Sprintf("%s %s %s", tc.check, tc.level, tc.want), func(t *testing.T) {

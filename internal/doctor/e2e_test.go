@@ -10,17 +10,17 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/argocd-winnow/winnow/internal/cluster"
-	"github.com/argocd-winnow/winnow/internal/lab"
+	"github.com/argocd-winnow/winnow/internal/fake/argocd"
+	"github.com/argocd-winnow/winnow/internal/kube"
 	"github.com/argocd-winnow/winnow/internal/server"
-	"github.com/argocd-winnow/winnow/internal/standin"
+	"github.com/argocd-winnow/winnow/internal/test/lab"
 )
 
 func TestShippedRoleOnARealAPIServer(t *testing.T) {
 	c := lab.StartCluster(t)
-	lab.Must(t, standin.Install(t.Context(), c.Client, secret))
+	lab.Must(t, argocd.Install(t.Context(), c.Client, secret))
 	c.MustKubectl("", "apply", "-n", "argocd", "-f", filepath.Join(lab.Root(), "deploy", "install.yaml"))
-	client, err := cluster.Connect(cluster.Options{Kubeconfig: c.KubeconfigOf("argocd", "winnow"), Namespace: "argocd"})
+	client, err := kube.Connect(kube.Options{Kubeconfig: c.KubeconfigOf("argocd", "winnow"), Namespace: "argocd"})
 	lab.Must(t, err)
 	cfg := Config{Options: server.Defaults(), Client: client}
 	cfg.Options.Upstream = &url.URL{Host: closed()}
@@ -39,7 +39,7 @@ func TestShippedRoleOnARealAPIServer(t *testing.T) {
 func TestUpstreamWithArgoCD(t *testing.T) {
 	lab.ArgoBinary(t)
 	c := lab.StartCluster(t)
-	lab.Must(t, standin.Install(t.Context(), c.Client, secret))
+	lab.Must(t, argocd.Install(t.Context(), c.Client, secret))
 	argocd := lab.NewArgoCD(t, c, "argocd")
 	argocd.StartServer("--rootpath", "/argocd")
 	for _, tc := range []struct {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/argocd-winnow/winnow/internal/argo"
+	"github.com/argocd-winnow/winnow/internal/humanize"
 	"github.com/argocd-winnow/winnow/internal/order"
 )
 
@@ -44,10 +45,10 @@ func (e *exam) checkOrdering(context.Context) []Finding {
 	if ordered == 0 {
 		return []Finding{Ordering.ok("no app has an ordering annotation")}
 	}
-	found := []Finding{Ordering.ok("%s with ordering annotations, %d of them enforced", count(ordered, "app"), len(enforced))}
+	found := []Finding{Ordering.ok("%s with ordering annotations, %d of them enforced", humanize.Count(ordered, "app"), len(enforced))}
 	add := func(level Level, items []string, format, fix string) {
 		if len(items) > 0 {
-			found = append(found, Ordering.found(level, fmt.Sprintf(format, count(len(items), "app")), fix, items...))
+			found = append(found, Ordering.found(level, fmt.Sprintf(format, humanize.Count(len(items), "app")), fix, items...))
 		}
 	}
 	add(Failure, faults[order.Cycle], "a cycle holds %s", "Remove one of its dependencies; winnow graph shows them.")

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/argocd-winnow/winnow/internal/cluster"
+	"github.com/argocd-winnow/winnow/internal/kube"
 )
 
 // Keys of argocd-cm, and what Argo CD's programs make of them.
@@ -111,7 +111,7 @@ func (e *exam) checkCache(ctx context.Context, poll time.Duration) Finding {
 			}
 		}
 	}
-	path := cluster.Resource{Group: "apps", Version: "v1", Plural: "deployments"}.Path(e.Client.Namespace, "")
+	path := kube.Resource{Group: "apps", Version: "v1", Plural: "deployments"}.Path(e.Client.Namespace, "")
 	why := "no Deployment here runs it"
 	if err := e.Client.Do(ctx, http.MethodGet, path, nil, &deployments); err != nil {
 		why = "winnow's Role cannot list Deployments"

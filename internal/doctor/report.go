@@ -5,7 +5,7 @@ import (
 	"io"
 	"strings"
 
-	"github.com/argocd-winnow/winnow/internal/offline"
+	"github.com/argocd-winnow/winnow/internal/humanize"
 )
 
 // Level is how much a finding matters.
@@ -86,7 +86,7 @@ const textItems = 10
 func (r *Report) WriteText(w io.Writer) error {
 	var out strings.Builder
 	line := func(level Level, check Check, text string) {
-		fmt.Fprintf(&out, "%-9s  %-11s  %s\n", level, check, offline.Printable(text))
+		fmt.Fprintf(&out, "%-9s  %-11s  %s\n", level, check, humanize.Printable(text))
 	}
 	for _, f := range r.Findings {
 		line(f.Level, f.Check, f.Message)
@@ -100,14 +100,7 @@ func (r *Report) WriteText(w io.Writer) error {
 			line("", "", "-> "+f.Fix)
 		}
 	}
-	fmt.Fprintf(&out, "\n%s, %s, %d unchecked\n", count(r.Count(Failure), "failure"), count(r.Count(Warning), "warning"), r.Count(Unchecked))
+	fmt.Fprintf(&out, "\n%s, %s, %d unchecked\n", humanize.Count(r.Count(Failure), "failure"), humanize.Count(r.Count(Warning), "warning"), r.Count(Unchecked))
 	_, err := io.WriteString(w, out.String())
 	return err
-}
-
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprintf("%d %s", n, noun)
 }

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/argocd-winnow/winnow/internal/cluster"
-	"github.com/argocd-winnow/winnow/internal/hook"
+	"github.com/argocd-winnow/winnow/internal/kube"
 	"github.com/argocd-winnow/winnow/internal/upstream"
+	"github.com/argocd-winnow/winnow/internal/webhook"
 )
 
 func (e *exam) checkSettings(context.Context) []Finding {
@@ -15,8 +15,8 @@ func (e *exam) checkSettings(context.Context) []Finding {
 	case e.config.ConfigMaps == nil:
 		return Settings.lacking("the ConfigMaps")
 	case e.settingsErr != nil:
-		return []Finding{Settings.found(Failure, "the ConfigMap "+cluster.SettingsConfigMap+" is invalid, so a running winnow keeps its last good settings",
-			"Correct or remove these keys: kubectl -n "+e.Client.Namespace+" edit configmap "+cluster.SettingsConfigMap,
+		return []Finding{Settings.found(Failure, "the ConfigMap "+kube.SettingsConfigMap+" is invalid, so a running winnow keeps its last good settings",
+			"Correct or remove these keys: kubectl -n "+e.Client.Namespace+" edit configmap "+kube.SettingsConfigMap,
 			strings.Split(e.settingsErr.Error(), "\n")...)}
 	case e.settings.Shadow:
 		return []Finding{Settings.ok("valid; the mode is shadow, so winnow writes nothing and saves nothing yet")}
@@ -61,10 +61,10 @@ func (e *exam) checkSecrets(context.Context) []Finding {
 }
 
 // providers divides those that are not refused by whether they have a secret.
-func providers(s hook.Secrets) (with, without []string) {
-	for provider, secret := range map[hook.Provider]string{
-		hook.GitHub: s.GitHub, hook.GitLab: s.GitLab, hook.Bitbucket: s.BitbucketUUID + s.BitbucketSecret, hook.BitbucketDC: s.BitbucketDC,
-		hook.Azure: s.AzureUser + s.AzurePassword, hook.Gitea: s.Gogs, hook.Forgejo: s.Gogs, hook.Gogs: s.Gogs,
+func providers(s webhook.Secrets) (with, without []string) {
+	for provider, secret := range map[webhook.Provider]string{
+		webhook.GitHub: s.GitHub, webhook.GitLab: s.GitLab, webhook.Bitbucket: s.BitbucketUUID + s.BitbucketSecret, webhook.BitbucketDC: s.BitbucketDC,
+		webhook.Azure: s.AzureUser + s.AzurePassword, webhook.Gitea: s.Gogs, webhook.Forgejo: s.Gogs, webhook.Gogs: s.Gogs,
 	} {
 		switch {
 		case s.Broken[provider] != "":

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/argocd-winnow/winnow/internal/argo"
-	"github.com/argocd-winnow/winnow/internal/gittest"
+	"github.com/argocd-winnow/winnow/internal/fake/gitserver"
 	"github.com/argocd-winnow/winnow/internal/inputs"
 	"github.com/argocd-winnow/winnow/internal/mirror"
 )
@@ -23,14 +23,14 @@ type overlays struct {
 
 func newOverlays(t testing.TB, n int) *overlays {
 	o := &overlays{dir: t.TempDir()}
-	files := gittest.Files{"base/kustomization.yaml": gittest.Text("resources: [deploy.yaml]"), "base/deploy.yaml": gittest.Text("kind: Deployment")}
+	files := gitserver.Files{"base/kustomization.yaml": gitserver.Text("resources: [deploy.yaml]"), "base/deploy.yaml": gitserver.Text("kind: Deployment")}
 	for i := range n {
 		name := fmt.Sprintf("app-%05d", i)
-		files["apps/"+name+"/kustomization.yaml"] = gittest.Text("namespace: " + name + "\nresources:\n- ../../base\npatches:\n- path: patch.yaml\nimages:\n- name: app\n  newTag: v1\n")
-		files["apps/"+name+"/patch.yaml"] = gittest.Text("name: " + name)
+		files["apps/"+name+"/kustomization.yaml"] = gitserver.Text("namespace: " + name + "\nresources:\n- ../../base\npatches:\n- path: patch.yaml\nimages:\n- name: app\n  newTag: v1\n")
+		files["apps/"+name+"/patch.yaml"] = gitserver.Text("name: " + name)
 		o.apps = append(o.apps, &argo.App{Meta: argo.Meta{Key: argo.Key{Name: name}}, Sources: []argo.Source{{RepoURL: testURL, Path: "apps/" + name}}})
 	}
-	r, err := gittest.Init(o.dir)
+	r, err := gitserver.Init(o.dir)
 	if err == nil {
 		o.commit, err = r.Commit("main", files)
 	}

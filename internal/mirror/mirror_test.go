@@ -22,7 +22,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/argocd-winnow/winnow/internal/gittest"
+	"github.com/argocd-winnow/winnow/internal/fake/gitserver"
 	"github.com/argocd-winnow/winnow/internal/limits"
 	"github.com/argocd-winnow/winnow/internal/metrics"
 	"github.com/argocd-winnow/winnow/internal/repo"
@@ -37,7 +37,7 @@ func must[T any](value T, err error) T {
 
 // fixture is a real repository behind an HTTP server, and a pool.
 type fixture struct {
-	*gittest.Repo
+	*gitserver.Repo
 	t      *testing.T
 	git    http.Handler
 	pool   *Pool
@@ -46,10 +46,10 @@ type fixture struct {
 
 func newFixture(t *testing.T) *fixture {
 	root := t.TempDir()
-	f := &fixture{t: t, Repo: must(gittest.Init(filepath.Join(root, "org", "r.git"))), git: must(gittest.Handler(root))}
+	f := &fixture{t: t, Repo: must(gitserver.Init(filepath.Join(root, "org", "r.git"))), git: must(gitserver.Handler(root))}
 	f.pool = must(NewPool(PoolConfig{Dir: t.TempDir(), MaxBytes: 1 << 30, Timeout: time.Minute, Metrics: metrics.New(prometheus.NewRegistry())}))
 	f.serve(httptest.NewServer, func(*http.Request) bool { return true })
-	f.commit(gittest.Files{"a/x": gittest.Text("1")})
+	f.commit(gitserver.Files{"a/x": gitserver.Text("1")})
 	return f
 }
 
@@ -66,7 +66,7 @@ func (f *fixture) serve(start func(http.Handler) *httptest.Server, admit func(*h
 	return server
 }
 
-func (f *fixture) commit(files gittest.Files) string { return must(f.Commit("main", files)) }
+func (f *fixture) commit(files gitserver.Files) string { return must(f.Commit("main", files)) }
 
 // sync lists and fetches as a sweep does, and reads through the session.
 func (f *fixture) sync(older []string, read func(s *Session, tip string)) (absent []string, err error) {
@@ -85,8 +85,8 @@ func (f *fixture) sync(older []string, read func(s *Session, tip string)) (absen
 
 func TestDiffIsExact(t *testing.T) {
 	f := newFixture(t)
-	from := f.commit(gittest.Files{"old/é \"q\".yaml": gittest.Text("moved"), "turns": gittest.Text("file"), "sub": gittest.Gitlink(strings.Repeat("1", 40))})
-	f.commit(gittest.Files{"old": gittest.Gone(), "new/é.yaml": gittest.Text("moved"), "turns": gittest.Link("a"), "sub": gittest.Gitlink(strings.Repeat("2", 40))})
+	from := f.commit(gitserver.Files{"old/é \"q\".yaml": gitserver.Text("moved"), "turns": gitserver.Text("file"), "sub": gitserver.Gitlink(strings.Repeat("1", 40))})
+	f.commit(gitserver.Files{"old": gitserver.Gone(), "new/é.yaml": gitserver.Text("moved"), "turns": gitserver.Link("a"), "sub": gitserver.Gitlink(strings.Repeat("2", 40))})
 	must(f.sync([]string{from}, func(s *Session, tip string) {
 		want := []repo.Change{
 			{Path: "new", Op: repo.Added, Dir: true}, {Path: "new/é.yaml", Op: repo.Added}, {Path: "old", Op: repo.Deleted, Dir: true},
@@ -113,7 +113,7 @@ func TestALargeFileIsNeverFetched(t *testing.T) {
 	f := newFixture(t)
 	large := make([]byte, limits.FileBytes+1)
 	_, _ = rand.Read(large)
-	f.commit(gittest.Files{"large": gittest.Text(string(large))})
+	f.commit(gitserver.Files{"large": gitserver.Text(string(large))})
 	must(f.sync(nil, func(s *Session, tip string) {
 		entries := must(s.Tree(t.Context(), tip))
 		if _, err := s.Blob(t.Context(), entries[1].ID); !errors.Is(err, ErrTooLarge) || s.Damaged() || diskUsage(s.git.gitDir) > limits.FileBytes/2 {
@@ -129,9 +129,9 @@ func TestOlderCommits(t *testing.T) {
 	for _, old := range []bool{false, true} {
 		t.Run(fmt.Sprint("refusing filters and ids: ", old), func(t *testing.T) {
 			f := newFixture(t)
-			kept, dropped, never := f.commit(nil), f.commit(gittest.Files{"a/x": gittest.Text("2")}), strings.Repeat("f", 40)
+			kept, dropped, never := f.commit(nil), f.commit(gitserver.Files{"a/x": gitserver.Text("2")}), strings.Repeat("f", 40)
 			must(f.Git("update-ref", "refs/heads/main", kept))
-			f.commit(gittest.Files{"b": gittest.Text("1")})
+			f.commit(gitserver.Files{"b": gitserver.Text("1")})
 			want := []string{never}
 			if old {
 				must(f.Git("config", "--remove-section", "uploadpack"))
@@ -160,7 +160,7 @@ func TestAServerOfStaticFiles(t *testing.T) {
 	never := strings.Repeat("f", 40)
 	for _, value := range []string{"2", "3"} {
 		from := must(f.Git("rev-parse", "main"))
-		f.commit(gittest.Files{"a/x": gittest.Text(value)})
+		f.commit(gitserver.Files{"a/x": gitserver.Text(value)})
 		must(f.Git("update-server-info"))
 		absent := must(f.sync([]string{from, never}, func(s *Session, tip string) {
 			if changes := must(s.Diff(t.Context(), from, tip)); len(changes) != 1 {
@@ -304,7 +304,7 @@ func TestADamagedCacheHeals(t *testing.T) {
 			var dir, from string
 			must(f.sync(nil, func(s *Session, tip string) { dir, from = s.git.gitDir, tip }))
 			damage(dir)
-			f.commit(gittest.Files{"a/x": gittest.Text("2")})
+			f.commit(gitserver.Files{"a/x": gitserver.Text("2")})
 			// Damage that only a read finds is healed by the next session.
 			var changes []repo.Change
 			for range 2 {
@@ -341,7 +341,7 @@ func TestRepackingKeepsEveryCommit(t *testing.T) {
 	var dir, first string
 	must(f.sync(nil, func(s *Session, tip string) { dir, first = s.git.gitDir, tip }))
 	for i := range repackAfter + 1 {
-		f.commit(gittest.Files{"a/x": gittest.Text(fmt.Sprint("v", i))})
+		f.commit(gitserver.Files{"a/x": gitserver.Text(fmt.Sprint("v", i))})
 		must(f.sync(nil, nil))
 	}
 	must(f.sync(nil, func(s *Session, tip string) { must(s.Diff(t.Context(), first, tip)) }))

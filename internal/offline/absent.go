@@ -3,6 +3,8 @@ package offline
 import (
 	"fmt"
 	"slices"
+
+	"github.com/argocd-winnow/winnow/internal/humanize"
 )
 
 // absent names the apps whose path is not in the commit. They are rightly
@@ -25,7 +27,7 @@ func (s *Scope) absent() (names []string) {
 
 func (s *Scope) warnAbsent(absent []string) {
 	if len(absent) > 0 {
-		s.opts.Warn(fmt.Sprintf("the commit has no directory at the path of %s: %s", count(len(absent), "app"), some(absent, 3)))
+		s.opts.Warn(fmt.Sprintf("the commit has no directory at the path of %s: %s", humanize.Count(len(absent), "app"), humanize.Some(absent, 3)))
 	}
 }
 

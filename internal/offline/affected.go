@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/argocd-winnow/winnow/internal/decide"
+	"github.com/argocd-winnow/winnow/internal/humanize"
 	"github.com/argocd-winnow/winnow/internal/repo"
 )
 
@@ -91,5 +92,5 @@ func (s *Scope) warnAbout(sub *subject, d decide.Decision) {
 	if d.Refresh() {
 		outcome = "widen the annotation"
 	}
-	s.opts.Warn(fmt.Sprintf("%s reads %s, which its annotation leaves out: %s", sub.name(), some(d.Omitted, 3), outcome))
+	s.opts.Warn(fmt.Sprintf("%s reads %s, which its annotation leaves out: %s", sub.name(), humanize.Some(d.Omitted, 3), outcome))
 }

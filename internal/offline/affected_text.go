@@ -3,13 +3,15 @@ package offline
 import (
 	"io"
 	"strings"
+
+	"github.com/argocd-winnow/winnow/internal/humanize"
 )
 
 // WriteText writes a line for each refresh, and the totals.
 func (a *Affected) WriteText(w io.Writer) error {
 	p := newPage(w)
 	row := func(prefix string, r Refresh) {
-		why := some(r.Files, 3)
+		why := humanize.Some(r.Files, 3)
 		if why != "" && r.Detail != "" {
 			why += "; "
 		}
@@ -25,10 +27,10 @@ func (a *Affected) WriteText(w io.Writer) error {
 	for _, r := range a.Sets {
 		row("applicationset:", r)
 	}
-	totals := []string{count(len(a.Refresh), "app")}
+	totals := []string{humanize.Count(len(a.Refresh), "app")}
 	if len(a.Sets) > 0 {
-		totals = append(totals, count(len(a.Sets), "ApplicationSet"))
+		totals = append(totals, humanize.Count(len(a.Sets), "ApplicationSet"))
 	}
-	p.line("%s to refresh, %s skipped", strings.Join(totals, " and "), number(a.Skipped))
+	p.line("%s to refresh, %s skipped", strings.Join(totals, " and "), humanize.Number(a.Skipped))
 	return p.close()
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/argocd-winnow/winnow/internal/argo"
+	"github.com/argocd-winnow/winnow/internal/humanize"
 )
 
 // WriteText writes a section for each app, and then the findings. With brief, it leaves out the inputs that are in order.
@@ -17,10 +18,10 @@ func (a *Audit) WriteText(w io.Writer, brief bool) error {
 			app.write(p, brief)
 		}
 	}
-	p.line("%s of %s at %s", count(len(a.Apps), "app"), string(a.Repo), shortID(a.Commit))
+	p.line("%s of %s at %s", humanize.Count(len(a.Apps), "app"), string(a.Repo), humanize.Commit(a.Commit))
 	for _, status := range []Status{Narrow, Invalid, NotSure, Always, Wide, Right, Inferred} {
 		if n := a.Count(status); n > 0 {
-			p.line("  %6s\t%s\t%s", number(n), status, status.meaning())
+			p.line("  %6s\t%s\t%s", humanize.Number(n), status, status.meaning())
 		}
 	}
 	return p.close()
@@ -53,7 +54,7 @@ func (a *AppAudit) write(p *page, brief bool) {
 		p.line("  has:\t%s: %q", name, a.Annotations[name])
 	}
 	if a.ExcessCount > 0 {
-		p.line("  needless:\t%s: %s", count(a.ExcessCount, "file"), some(a.Excess, 3))
+		p.line("  needless:\t%s: %s", humanize.Count(a.ExcessCount, "file"), humanize.Some(a.Excess, 3))
 	}
 	if a.Suggested != "" && a.Status != Right {
 		label := "suggested"

@@ -7,11 +7,12 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/argocd-winnow/winnow/internal/appfile"
 	"github.com/argocd-winnow/winnow/internal/argo"
-	"github.com/argocd-winnow/winnow/internal/gittest"
+	"github.com/argocd-winnow/winnow/internal/fake/gitserver"
+	"github.com/argocd-winnow/winnow/internal/humanize"
 	"github.com/argocd-winnow/winnow/internal/inputs"
 	"github.com/argocd-winnow/winnow/internal/mirror"
+	"github.com/argocd-winnow/winnow/internal/offline/appfile"
 	"github.com/argocd-winnow/winnow/internal/repo"
 )
 
@@ -29,13 +30,13 @@ func must[T any](value T, err error) func(testing.TB) T {
 
 // fixture is a repository with the overlays a and b on one base.
 type fixture struct {
-	*gittest.Repo
+	*gitserver.Repo
 	t        *testing.T
 	warnings string
 }
 
 func newFixture(t *testing.T) *fixture {
-	f := &fixture{Repo: must(gittest.Init(t.TempDir()))(t), t: t}
+	f := &fixture{Repo: must(gitserver.Init(t.TempDir()))(t), t: t}
 	f.commit("README.md", "x", "base/kustomization.yaml", "resources: [deploy.yaml]", "base/deploy.yaml", "x",
 		"apps/a/kustomization.yaml", "resources: [../../base]", "apps/b/kustomization.yaml", "resources: [../../base]")
 	return f
@@ -43,9 +44,9 @@ func newFixture(t *testing.T) *fixture {
 
 // commit takes paths and contents in turn.
 func (f *fixture) commit(pairs ...string) {
-	files := gittest.Files{}
+	files := gitserver.Files{}
 	for i := 0; i < len(pairs); i += 2 {
-		files[pairs[i]] = gittest.Text(pairs[i+1])
+		files[pairs[i]] = gitserver.Text(pairs[i+1])
 	}
 	must(f.Commit("main", files))(f.t)
 }
@@ -239,7 +240,7 @@ func TestAuditText(t *testing.T) {
       base/kustomization.yaml  <- left out
         base/deploy.yaml  <- left out
 
-1 app of example.com/org/deploy at `+shortID(audit.Commit)+`
+1 app of example.com/org/deploy at `+humanize.Commit(audit.Commit)+`
        1  narrow  the annotation leaves out an input, so a change can be missed
 `, out.String()); diff != "" {
 		t.Error(diff)

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"text/tabwriter"
+
+	"github.com/argocd-winnow/winnow/internal/humanize"
 )
 
 // Apps returns the graph's apps in an order in which they can roll out.
@@ -33,12 +35,6 @@ func (n *Node) DepNames() []string {
 	return names
 }
 
-// printable keeps text from annotations and labels from being taken for anything else.
-func printable(s string) string {
-	quoted := strconv.QuoteToGraphic(s)
-	return strings.ReplaceAll(quoted[1:len(quoted)-1], `\"`, `"`)
-}
-
 // Text returns the order as a table, with the faults below it.
 func (g *Graph) Text() string {
 	apps := g.Apps()
@@ -49,13 +45,13 @@ func (g *Graph) Text() string {
 	table := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
 	_, _ = fmt.Fprintln(table, "STEP\tAPP\tLEVEL\tWAITS FOR")
 	for _, n := range apps {
-		_, _ = fmt.Fprintf(table, "%d\t%s\t%s\t%s\n", n.Depth+1, printable(n.Name), cmp.Or(n.Level(), "-"), printable(cmp.Or(strings.Join(n.DepNames(), ", "), "-")))
+		_, _ = fmt.Fprintf(table, "%d\t%s\t%s\t%s\n", n.Depth+1, humanize.Printable(n.Name), cmp.Or(n.Level(), "-"), humanize.Printable(cmp.Or(strings.Join(n.DepNames(), ", "), "-")))
 	}
 	_ = table.Flush()
 	gap := "\n"
 	for _, n := range apps {
 		if n.Fault != (Cause{}) {
-			fmt.Fprintf(&out, "%s%s is held (%s): %s\n", gap, printable(n.Name), n.Fault.Reason, printable(n.Fault.Text))
+			fmt.Fprintf(&out, "%s%s is held (%s): %s\n", gap, humanize.Printable(n.Name), n.Fault.Reason, humanize.Printable(n.Fault.Text))
 			gap = ""
 		}
 	}
@@ -87,7 +83,7 @@ func (g *Graph) Mermaid() string {
 		if n.App == nil {
 			shape = "  n%d([\"%s\"])\n"
 		}
-		fmt.Fprintf(&out, shape, n.index, escape.Replace(printable(n.caption())))
+		fmt.Fprintf(&out, shape, n.index, escape.Replace(humanize.Printable(n.caption())))
 	}
 	g.edges(&out, "  n%d --> n%d\n")
 	return out.String()

@@ -19,7 +19,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/argocd-winnow/winnow/internal/lab"
+	"github.com/argocd-winnow/winnow/internal/test/lab"
 )
 
 func write(t *testing.T, o Options) error {

@@ -16,11 +16,11 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/argocd-winnow/winnow/internal/decide"
-	"github.com/argocd-winnow/winnow/internal/hook"
 	"github.com/argocd-winnow/winnow/internal/journal"
 	"github.com/argocd-winnow/winnow/internal/limits"
 	"github.com/argocd-winnow/winnow/internal/metrics"
 	"github.com/argocd-winnow/winnow/internal/tracker"
+	"github.com/argocd-winnow/winnow/internal/webhook"
 )
 
 const (
@@ -42,7 +42,7 @@ const (
 
 // Engine is the part of winnow that runs only on a replica that decides.
 type Engine interface {
-	Deliver(*hook.Delivery)
+	Deliver(*webhook.Delivery)
 	// Resync says that deliveries may have been lost, and hands over the refreshes that another replica owed.
 	Resync(debts map[string]decide.Type)
 	// Idle reports whether it has sent all that it can.
@@ -70,7 +70,7 @@ type Node struct {
 	id   string
 	role atomic.Value
 	// local holds the deliveries that Redis could not take.
-	local   chan *hook.Delivery
+	local   chan *webhook.Delivery
 	restart chan struct{}
 
 	// mu guards engine, which only Run's goroutine replaces.
@@ -85,7 +85,7 @@ type Node struct {
 func New(cfg Config) *Node {
 	n := &Node{
 		Store: newStore(cfg.Redis, newKeys(cfg.Prefix)), cfg: cfg, id: rand.Text(),
-		local: make(chan *hook.Delivery, limits.QueuedDeliveries), restart: make(chan struct{}, 1),
+		local: make(chan *webhook.Delivery, limits.QueuedDeliveries), restart: make(chan struct{}, 1),
 	}
 	n.role.Store(Starting)
 	return n
@@ -98,7 +98,7 @@ func (n *Node) Role() Role { return n.role.Load().(Role) }
 var ErrFull = errors.New("too many deliveries are waiting")
 
 // Submit hands a delivery to whichever replica decides.
-func (n *Node) Submit(ctx context.Context, d *hook.Delivery) error {
+func (n *Node) Submit(ctx context.Context, d *webhook.Delivery) error {
 	if n.cfg.Redis != nil && n.Role() != Alone && n.publish(context.WithoutCancel(ctx), message{Delivery: d}) == nil {
 		return nil
 	}

@@ -22,12 +22,12 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/argocd-winnow/winnow/internal/decide"
-	"github.com/argocd-winnow/winnow/internal/hook"
 	"github.com/argocd-winnow/winnow/internal/journal"
 	"github.com/argocd-winnow/winnow/internal/limits"
 	"github.com/argocd-winnow/winnow/internal/metrics"
 	"github.com/argocd-winnow/winnow/internal/repo"
 	"github.com/argocd-winnow/winnow/internal/tracker"
+	"github.com/argocd-winnow/winnow/internal/webhook"
 )
 
 func TestMain(m *testing.M) {
@@ -44,7 +44,9 @@ type replica struct {
 	cut atomic.Bool
 }
 
-func (r *replica) Deliver(d *hook.Delivery) { r.heard <- "deliver " + d.ID + d.Updates[0].Incomplete }
+func (r *replica) Deliver(d *webhook.Delivery) {
+	r.heard <- "deliver " + d.ID + d.Updates[0].Incomplete
+}
 
 func (r *replica) Resync(debts map[string]decide.Type) { r.heard <- fmt.Sprint("resync ", debts) }
 
@@ -105,7 +107,7 @@ func (r *replica) hears(t *testing.T, want string) {
 
 func (r *replica) submit(t *testing.T, id string, files ...repo.Change) {
 	t.Helper()
-	if err := r.Submit(t.Context(), &hook.Delivery{ID: id, Updates: []hook.Update{{Files: files}}}); err != nil {
+	if err := r.Submit(t.Context(), &webhook.Delivery{ID: id, Updates: []webhook.Update{{Files: files}}}); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -183,7 +185,7 @@ func TestAFullQueueRefuses(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := New(Config{})
 		for i := range limits.QueuedDeliveries + 1 {
-			if err := n.Submit(t.Context(), &hook.Delivery{}); errors.Is(err, ErrFull) != (i == limits.QueuedDeliveries) {
+			if err := n.Submit(t.Context(), &webhook.Delivery{}); errors.Is(err, ErrFull) != (i == limits.QueuedDeliveries) {
 				t.Fatalf("delivery %d: %v", i, err)
 			}
 		}

@@ -10,13 +10,13 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/argocd-winnow/winnow/internal/decide"
-	"github.com/argocd-winnow/winnow/internal/hook"
 	"github.com/argocd-winnow/winnow/internal/limits"
+	"github.com/argocd-winnow/winnow/internal/webhook"
 )
 
 // message is one entry of the stream. It is a stored format.
 type message struct {
-	Delivery *hook.Delivery `json:"delivery,omitempty"`
+	Delivery *webhook.Delivery `json:"delivery,omitempty"`
 	// Resync comes from a replica that has acted alone, with the refreshes that it still owed.
 	Resync bool                   `json:"resync,omitempty"`
 	Debts  map[string]decide.Type `json:"debts,omitempty"`

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/argocd-winnow/winnow/internal/access"
-	"github.com/argocd-winnow/winnow/internal/cluster"
+	"github.com/argocd-winnow/winnow/internal/kube"
 	"github.com/argocd-winnow/winnow/internal/settings"
 	"github.com/argocd-winnow/winnow/internal/upstream"
 )
@@ -27,24 +27,24 @@ func (s *Server) settings() *settings.Settings { return s.config.Load().settings
 func (s *Server) upstream() *upstream.Server { return s.config.Load().upstream }
 
 // configure applies a new version of the cluster's configuration.
-func (s *Server) configure(from *cluster.Config) {
+func (s *Server) configure(from *kube.Config) {
 	old := s.config.Load()
 	next := &config{upstream: upstream.Read(from, s.opts.Upstream, s.opts.RootPath), policy: access.New(from), namespaces: s.opts.Cluster.AppNamespaces}
 	if len(next.namespaces) == 0 {
 		next.namespaces = from.AppNamespaces()
 	}
 	var err error
-	if next.settings, err = s.opts.Settings.With(from.ConfigMaps[cluster.SettingsConfigMap]); err != nil {
+	if next.settings, err = s.opts.Settings.With(from.ConfigMaps[kube.SettingsConfigMap]); err != nil {
 		next.invalid = strings.ReplaceAll(err.Error(), "\n", "; ")
 		if old.policy != nil {
 			next.settings = old.settings
-		} else if _, wrong := s.opts.Settings.With(pick(from.ConfigMaps[cluster.SettingsConfigMap], "mode")); wrong != nil {
+		} else if _, wrong := s.opts.Settings.With(pick(from.ConfigMaps[kube.SettingsConfigMap], "mode")); wrong != nil {
 			// There is no last good version, so the keys that can be read apply. A mode that cannot must not turn enforcing on.
 			next.settings.Shadow = true
 		}
 	}
 	// A prune or an uninstall must not turn enforcing on either.
-	if _, exists := from.ConfigMaps[cluster.SettingsConfigMap]; !exists && old.settings.Shadow && !next.settings.Shadow {
+	if _, exists := from.ConfigMaps[kube.SettingsConfigMap]; !exists && old.settings.Shadow && !next.settings.Shadow {
 		next.settings, next.invalid = old.settings, "the ConfigMap is gone; shadow mode lasts until it is back, or until a restart"
 	}
 	s.config.Store(next)
@@ -53,10 +53,10 @@ func (s *Server) configure(from *cluster.Config) {
 	s.metrics.Shadow.Set(gauge(next.settings.Shadow))
 
 	if next.invalid != "" && next.invalid != old.invalid {
-		s.Log.Error("the settings are invalid; the last good ones stay", "configmap", cluster.SettingsConfigMap, "error", next.invalid)
+		s.Log.Error("the settings are invalid; the last good ones stay", "configmap", kube.SettingsConfigMap, "error", next.invalid)
 	}
 	if old.policy != nil && !reflect.DeepEqual(old.settings, next.settings) {
-		s.Log.Info("settings changed", "configmap", cluster.SettingsConfigMap, "shadow", next.settings.Shadow)
+		s.Log.Info("settings changed", "configmap", kube.SettingsConfigMap, "shadow", next.settings.Shadow)
 	}
 	for _, warning := range next.upstream.Warnings {
 		if old.policy == nil || !slices.Contains(old.upstream.Warnings, warning) {
@@ -74,7 +74,7 @@ func (s *Server) configure(from *cluster.Config) {
 		s.node.Restart()
 	}
 	if e := s.engine.Load(); e != nil {
-		e.reconfigure()
+		e.Reconfigure()
 	}
 }
 

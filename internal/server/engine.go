@@ -3,91 +3,58 @@ package server
 import (
 	"context"
 	"errors"
-	"sync"
 
 	"github.com/argocd-winnow/winnow/internal/access"
 	"github.com/argocd-winnow/winnow/internal/argo"
-	"github.com/argocd-winnow/winnow/internal/cluster"
+	"github.com/argocd-winnow/winnow/internal/dispatch"
+	"github.com/argocd-winnow/winnow/internal/engine"
 	"github.com/argocd-winnow/winnow/internal/journal"
-	"github.com/argocd-winnow/winnow/internal/mirror"
+	"github.com/argocd-winnow/winnow/internal/kube"
 	"github.com/argocd-winnow/winnow/internal/replica"
-	"github.com/argocd-winnow/winnow/internal/rollout"
 	"github.com/argocd-winnow/winnow/internal/tracker"
 	"github.com/argocd-winnow/winnow/internal/upstream"
 )
 
-// engine is the stages that decide and act. It lasts for one term as leader, in one mode.
-type engine struct {
-	*tracker.Tracker
-	// rollout is nil in shadow mode.
-	rollout *rollout.Rollout
-	stop    func()
+// term is an engine that the server forgets when it stops.
+type term struct {
+	*engine.Engine
+	server *Server
 }
 
+func (t term) Stop() {
+	t.server.engine.Store(nil)
+	t.Engine.Stop()
+}
+
+// startEngine starts a term as the replica that decides.
 func (s *Server) startEngine(saved tracker.Saved, holds []journal.Hold) replica.Engine {
-	ctx, cancel := context.WithCancel(context.Background())
-	shadow := s.settings().Shadow
-	j := &journal.Journal{Store: s.node, Log: s.Log, Metrics: s.metrics}
-	cfg := tracker.Config{
-		Grant: func(url, project, namespace string) *access.Grant {
-			return s.config.Load().policy.Grant(url, project, namespace)
-		},
-		Settings: s.settings, Poll: s.opts.PollInterval, Namespace: s.client.Namespace, Shadow: shadow,
-		Notify: func(tracker.Update) {}, Journal: j, Memory: s.node, Saved: saved,
+	cfg := engine.Config{
+		View:           s.view,
+		Writer:         s.writer(),
+		Policy:         func() *access.Policy { return s.config.Load().policy },
+		Settings:       s.settings,
+		Store:          s.node,
+		Events:         s.events,
+		Log:            s.Log,
+		Metrics:        s.metrics,
+		Namespace:      s.client.Namespace,
+		PollInterval:   s.opts.PollInterval,
+		RefreshTimeout: s.opts.RefreshTimeout,
+		SyncTimeout:    s.opts.SyncTimeout,
+		Saved:          saved,
+		Holds:          holds,
 	}
 	if s.pool != nil {
-		cfg.Open = func(ctx context.Context, remote mirror.Remote) (tracker.Session, error) {
-			return s.pool.Open(ctx, remote)
-		}
+		cfg.OpenGit = s.openMirror
 	}
-	e := &engine{}
-	if shadow {
-		s.node.SetHolds(nil)
-	} else {
-		j.Events = s.events
-		e.rollout = rollout.New(rollout.Config{
-			Writer: s.writer(), Policy: func() rollout.Policy { return s.config.Load().policy }, Settings: s.settings, Journal: j,
-			Namespace: s.client.Namespace, RefreshTimeout: s.opts.RefreshTimeout, SyncTimeout: s.opts.SyncTimeout, Holds: holds,
-		})
-		cfg.Notify = e.rollout.Notify
-	}
-	e.Tracker = tracker.New(cfg)
+	e := engine.Start(cfg)
 	s.engine.Store(e)
-	unobserve := s.view.Observe(e.Tracker)
-
-	var wg sync.WaitGroup
-	wg.Go(func() { e.Run(ctx) })
-	if e.rollout != nil {
-		wg.Go(func() { e.rollout.Run(ctx, e.Tracker) })
-	}
-	wg.Go(func() {
-		select {
-		case <-e.CaughtUp():
-			s.metrics.IndexSynced.Set(1)
-			s.Log.Info("caught up", "applications", s.view.Count())
-		case <-ctx.Done():
-		}
-	})
-	e.stop = func() {
-		s.engine.Store(nil)
-		unobserve()
-		cancel()
-		wg.Wait()
-	}
-	return e
+	// The configuration may have changed while there was no engine to tell.
+	e.Reconfigure()
+	return term{Engine: e, server: s}
 }
 
-func (e *engine) Stop() { e.stop() }
-
-func (e *engine) Idle() bool { return !e.Busy() && (e.rollout == nil || e.rollout.Idle()) }
-
-func (e *engine) reconfigure() {
-	if e.Regrant(); e.rollout != nil {
-		e.rollout.Reconfigure()
-	}
-}
-
-func (s *Server) writer() rollout.Writer {
+func (s *Server) writer() dispatch.Writer {
 	if !s.opts.ViaAPI {
 		return s.client
 	}
@@ -98,7 +65,7 @@ func (s *Server) writer() rollout.Writer {
 
 // apiWriter refreshes apps through argocd-server. Its API has nothing for sets, nor for the syncs that winnow starts.
 type apiWriter struct {
-	*cluster.Client
+	*kube.Client
 	api *upstream.API
 }
 

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/argocd-winnow/winnow/internal/cluster"
+	"github.com/argocd-winnow/winnow/internal/kube"
 	"github.com/argocd-winnow/winnow/internal/limits"
 	"github.com/argocd-winnow/winnow/internal/replica"
 	"github.com/argocd-winnow/winnow/internal/settings"
@@ -17,7 +17,7 @@ import (
 // Options are the flags of winnow serve, checked. docs/configuration.md describes them.
 type Options struct {
 	Listen, MetricsListen, AdminListen string
-	Cluster                            cluster.Options
+	Cluster                            kube.Options
 
 	// Upstream is from upstream.ParseAddress.
 	Upstream *url.URL

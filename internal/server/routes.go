@@ -11,7 +11,7 @@ import (
 	"github.com/go-chi/chi/v5"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/argocd-winnow/winnow/internal/hook"
+	"github.com/argocd-winnow/winnow/internal/webhook"
 )
 
 const webhookPath = "/api/webhook"
@@ -36,9 +36,9 @@ func (s *Server) frontRoutes() http.Handler {
 	return r
 }
 
-func (s *Server) newHooks() *hook.Handler {
-	cfg := hook.Config{
-		Secrets: func() (hook.Secrets, bool) {
+func (s *Server) newHooks() *webhook.Handler {
+	cfg := webhook.Config{
+		Secrets: func() (webhook.Secrets, bool) {
 			c := s.config.Load()
 			return c.upstream.Secrets, c.policy != nil
 		},
@@ -59,19 +59,19 @@ func (s *Server) newHooks() *hook.Handler {
 			Transport: s.proxy.Transport(), ErrorLog: slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn),
 		}
 	}
-	return hook.NewHandler(cfg)
+	return webhook.NewHandler(cfg)
 }
 
 // sink takes the pushes from the webhook handler.
 type sink struct{ *Server }
 
-func (s sink) Claims(d *hook.Delivery) hook.Claim {
+func (s sink) Claims(d *webhook.Delivery) webhook.Claim {
 	if !s.synced() {
-		return hook.NotReady
+		return webhook.NotReady
 	}
 	named, templated := s.view.Uses(s.settings().Aliases.Keys(d.URLs), d.Name)
 	if named {
-		return hook.Claimed
+		return webhook.Claimed
 	}
 	// A set may read this repository through a template, and argocd-server would not tell it.
 	if templated {
@@ -79,10 +79,10 @@ func (s sink) Claims(d *hook.Delivery) hook.Claim {
 			s.Log.Warn("cannot refresh the sets with templated generators", "error", err)
 		}
 	}
-	return hook.NoApp
+	return webhook.NoApp
 }
 
-func (s sink) Submit(ctx context.Context, d *hook.Delivery) error { return s.node.Submit(ctx, d) }
+func (s sink) Submit(ctx context.Context, d *webhook.Delivery) error { return s.node.Submit(ctx, d) }
 
 func (s *Server) probeRoutes() http.Handler {
 	r := chi.NewRouter()

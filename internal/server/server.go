@@ -12,7 +12,6 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -21,15 +20,16 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/redis/go-redis/v9"
 
-	"github.com/argocd-winnow/winnow/internal/cluster"
-	"github.com/argocd-winnow/winnow/internal/hook"
+	"github.com/argocd-winnow/winnow/internal/engine"
 	"github.com/argocd-winnow/winnow/internal/journal"
+	"github.com/argocd-winnow/winnow/internal/kube"
 	"github.com/argocd-winnow/winnow/internal/limits"
 	"github.com/argocd-winnow/winnow/internal/metrics"
 	"github.com/argocd-winnow/winnow/internal/mirror"
 	"github.com/argocd-winnow/winnow/internal/proxy"
 	"github.com/argocd-winnow/winnow/internal/replica"
 	"github.com/argocd-winnow/winnow/internal/upstream"
+	"github.com/argocd-winnow/winnow/internal/webhook"
 )
 
 // Server is one replica of winnow.
@@ -38,22 +38,22 @@ type Server struct {
 	Log *slog.Logger
 
 	opts     Options
-	client   *cluster.Client
+	client   *kube.Client
 	level    slog.LevelVar
 	registry *prometheus.Registry
 	metrics  *metrics.Metrics
-	view     *cluster.View
-	events   *cluster.Recorder
+	view     *kube.View
+	events   *kube.Recorder
 	node     *replica.Node
 	proxy    *proxy.Proxy
-	hooks    *hook.Handler
+	hooks    *webhook.Handler
 	// pool is nil when Git is off.
 	pool *mirror.Pool
 
 	config atomic.Pointer[config]
 	// namespaces carries the app namespaces to watch, whenever they change.
 	namespaces chan []string
-	engine     atomic.Pointer[engine]
+	engine     atomic.Pointer[engine.Engine]
 	draining   atomic.Bool
 
 	front, probes, admin net.Listener
@@ -62,7 +62,7 @@ type Server struct {
 }
 
 // New checks what can be checked without the cluster, and opens the ports. Run must follow.
-func New(opts Options, client *cluster.Client, logs io.Writer) (s *Server, err error) {
+func New(opts Options, client *kube.Client, logs io.Writer) (s *Server, err error) {
 	s = &Server{opts: opts, client: client, registry: prometheus.NewRegistry(), namespaces: make(chan []string, 1)}
 	defer func(s *Server) {
 		if err != nil {
@@ -75,8 +75,8 @@ func New(opts Options, client *cluster.Client, logs io.Writer) (s *Server, err e
 	s.metrics = metrics.New(s.registry)
 	s.metrics.Build.WithLabelValues(opts.Version).Set(1)
 	s.metrics.SettingsValid.Set(1)
-	s.config.Store(&config{settings: opts.Settings, upstream: upstream.Read(&cluster.Config{}, opts.Upstream, opts.RootPath)})
-	s.view, s.events = cluster.NewView(client, s.Log), cluster.NewRecorder(client, s.Log)
+	s.config.Store(&config{settings: opts.Settings, upstream: upstream.Read(&kube.Config{}, opts.Upstream, opts.RootPath)})
+	s.view, s.events = kube.NewView(client, s.Log), kube.NewRecorder(client, s.Log)
 
 	var shared redis.UniversalClient
 	if opts.Redis.URL != "" {
@@ -111,18 +111,6 @@ func New(opts Options, client *cluster.Client, logs io.Writer) (s *Server, err e
 	return s, nil
 }
 
-func (s *Server) openCache() (err error) {
-	dir := s.opts.CacheDir
-	if dir == "" {
-		if dir, err = os.MkdirTemp("", "winnow-cache-"); err != nil {
-			return fmt.Errorf("cannot make a cache folder; set --cache-dir: %w", err)
-		}
-		s.closers = append(s.closers, func() error { return os.RemoveAll(dir) })
-	}
-	s.pool, err = mirror.NewPool(mirror.PoolConfig{Dir: dir, MaxBytes: s.opts.CacheBytes, Timeout: s.opts.GitTimeout, Metrics: s.metrics})
-	return err
-}
-
 func (s *Server) close() {
 	for _, undo := range s.closers {
 		_ = undo() // Some are closed already, and nothing can be done about the rest.
@@ -152,7 +140,7 @@ func (s *Server) Run(ctx context.Context) error {
 	defer wg.Wait()
 	defer stop()
 
-	wg.Go(func() { cluster.WatchConfig(work, s.client, s.Log, s.configure) })
+	wg.Go(func() { kube.WatchConfig(work, s.client, s.Log, s.configure) })
 	wg.Go(func() { s.watchApps(work) })
 	wg.Go(func() { s.events.Run(work) })
 	wg.Go(func() {

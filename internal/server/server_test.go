@@ -14,12 +14,12 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/argocd-winnow/winnow/internal/argo"
-	"github.com/argocd-winnow/winnow/internal/cluster"
-	"github.com/argocd-winnow/winnow/internal/hook"
-	"github.com/argocd-winnow/winnow/internal/hooktest"
-	"github.com/argocd-winnow/winnow/internal/lab"
-	"github.com/argocd-winnow/winnow/internal/standin"
+	"github.com/argocd-winnow/winnow/internal/fake/argocd"
+	"github.com/argocd-winnow/winnow/internal/fake/provider"
+	"github.com/argocd-winnow/winnow/internal/kube"
+	"github.com/argocd-winnow/winnow/internal/test/lab"
 	"github.com/argocd-winnow/winnow/internal/upstream"
+	"github.com/argocd-winnow/winnow/internal/webhook"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -29,7 +29,7 @@ const repoURL = "https://git.example.com/org/fleet"
 // fixture is the whole server, without Git, over the stand-in API.
 type fixture struct {
 	t              *testing.T
-	client         *cluster.Client
+	client         *kube.Client
 	front, metrics string
 	// argocd and sets report the requests that reach argocd-server and the ApplicationSet controller.
 	argocd, sets chan string
@@ -49,9 +49,9 @@ func newFixture(t *testing.T, listing bool) *fixture {
 	report := func(to chan string) http.HandlerFunc {
 		return func(_ http.ResponseWriter, r *http.Request) { to <- r.Method + " " + r.URL.RequestURI() }
 	}
-	api := standin.NewAPI()
+	api := argocd.NewAPI()
 	var err error
-	f.client, err = cluster.NewClient(&rest.Config{Host: serve(func(w http.ResponseWriter, r *http.Request) {
+	f.client, err = kube.NewClient(&rest.Config{Host: serve(func(w http.ResponseWriter, r *http.Request) {
 		if r.Method == http.MethodGet && strings.HasSuffix(r.URL.Path, "/applications") && !f.listing.Load() {
 			w.WriteHeader(http.StatusForbidden)
 			return
@@ -59,8 +59,8 @@ func newFixture(t *testing.T, listing bool) *fixture {
 		api.ServeHTTP(w, r)
 	})}, "argocd")
 	lab.Must(t, err)
-	lab.Must(t, standin.Install(t.Context(), f.client, "secret"))
-	lab.Must(t, standin.CreateApps(t.Context(), f.client, standin.App{
+	lab.Must(t, argocd.Install(t.Context(), f.client, "secret"))
+	lab.Must(t, argocd.CreateApps(t.Context(), f.client, argocd.App{
 		Name: "a", URL: repoURL, Path: "a", Compared: strings.Repeat("a", 40), Annotations: map[string]string{argo.GeneratePathsAnnotation: "."},
 	}))
 
@@ -108,8 +108,8 @@ func (f *fixture) send(req *http.Request, err error) {
 
 func (f *fixture) push() {
 	after := strings.Repeat("b", 40)
-	f.send(hooktest.Request(hook.GitHub, f.front+"/api/webhook", "secret", hooktest.Push{
-		RepoURL: repoURL, Ref: "refs/heads/main", Before: strings.Repeat("a", 40), After: after, Commits: []hooktest.Commit{{ID: after, Modified: []string{"a/x"}}},
+	f.send(provider.Request(webhook.GitHub, f.front+"/api/webhook", "secret", provider.Push{
+		RepoURL: repoURL, Ref: "refs/heads/main", Before: strings.Repeat("a", 40), After: after, Commits: []provider.Commit{{ID: after, Modified: []string{"a/x"}}},
 	}))
 }
 

@@ -7,9 +7,9 @@ import (
 
 	"github.com/argocd-winnow/winnow/internal/access"
 	"github.com/argocd-winnow/winnow/internal/argo"
-	"github.com/argocd-winnow/winnow/internal/cluster"
 	"github.com/argocd-winnow/winnow/internal/infer"
 	"github.com/argocd-winnow/winnow/internal/inputs"
+	"github.com/argocd-winnow/winnow/internal/kube"
 	"github.com/argocd-winnow/winnow/internal/order"
 	"github.com/argocd-winnow/winnow/internal/replica"
 	"github.com/argocd-winnow/winnow/internal/repo"
@@ -30,7 +30,7 @@ func (s *Server) info() status.Info {
 		info.Problems = append(info.Problems, "The cluster's apps have not been listed yet; every webhook goes to Argo CD.")
 	}
 	if c.invalid != "" {
-		info.Problems = append(info.Problems, "The ConfigMap "+cluster.SettingsConfigMap+" is invalid, and the last good settings stay: "+c.invalid)
+		info.Problems = append(info.Problems, "The ConfigMap "+kube.SettingsConfigMap+" is invalid, and the last good settings stay: "+c.invalid)
 	}
 	if s.opts.Redis.URL != "" && s.node.Role() == replica.Alone {
 		info.Problems = append(info.Problems, "Redis is out of reach. This replica acts alone, and shows only its own history.")

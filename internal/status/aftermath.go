@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/argocd-winnow/winnow/internal/argo"
+	"github.com/argocd-winnow/winnow/internal/humanize"
 	"github.com/argocd-winnow/winnow/internal/journal"
 	"github.com/argocd-winnow/winnow/internal/order"
 )
@@ -81,7 +82,7 @@ func (e *Explanation) present(s subject, shadow bool) {
 	}
 	revisions := make([]string, len(app.Status.Revisions))
 	for i, revision := range app.Status.Revisions {
-		revisions[i] = short(revision)
+		revisions[i] = humanize.Commit(revision)
 	}
 	e.note("Argo CD now has it %s and %s, compared at %s.", app.Status.Sync, cmp.Or(app.Status.Health, "of unknown health"), strings.Join(revisions, ", "))
 	spec := order.Parse(app)
@@ -126,5 +127,5 @@ func following(s subject) string {
 			refs = append(refs, text)
 		}
 	}
-	return some(refs, 3)
+	return humanize.Some(refs, 3)
 }

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/argocd-winnow/winnow/internal/offline"
+	"github.com/argocd-winnow/winnow/internal/humanize"
 	"github.com/argocd-winnow/winnow/internal/repo"
 )
 
@@ -54,7 +54,7 @@ func Explain(ctx context.Context, server, app, commit string) (*Explanation, err
 	case err == nil && resp.StatusCode == http.StatusOK && answer.Outcome != "":
 		return &answer.Explanation, nil
 	case err == nil && answer.Message != "":
-		return nil, &Error{Message: offline.Printable(answer.Message), code: resp.StatusCode}
+		return nil, &Error{Message: humanize.Printable(answer.Message), code: resp.StatusCode}
 	}
 	return nil, fmt.Errorf("%s answered with status %d and no explanation; is it winnow's admin port (--admin-listen, 8092 by default)?", server, resp.StatusCode)
 }
@@ -63,14 +63,14 @@ func Explain(ctx context.Context, server, app, commit string) (*Explanation, err
 func (e *Explanation) WriteText(w io.Writer) error {
 	var out strings.Builder
 	line := func(format string, args ...any) {
-		out.WriteString(offline.Printable(fmt.Sprintf(format, args...)) + "\n")
+		out.WriteString(humanize.Printable(fmt.Sprintf(format, args...)) + "\n")
 	}
 	list := func(indent string, paths []string, total int) {
 		for _, p := range first(paths, textPaths) {
 			line("%s%s", indent, p)
 		}
 		if more := total - min(len(paths), textPaths); more > 0 {
-			line("%sand %s more", indent, number(more))
+			line("%sand %s more", indent, humanize.Number(more))
 		}
 	}
 	line("%s: %s", e.App, e.Outcome)
@@ -80,8 +80,8 @@ func (e *Explanation) WriteText(w io.Writer) error {
 	}
 	if p := e.Push; p != nil {
 		line("")
-		line("Push %s..%s to %s of %s", short(p.Before), short(p.After), refName(p.Ref), p.Repo)
-		line("  %s, trigger %s, evidence %s: %s refreshed, %s skipped", stamp(p.Time), p.Trigger, p.Evidence, number(p.Refreshed), number(p.Skipped))
+		line("Push %s..%s to %s of %s", humanize.Commit(p.Before), humanize.Commit(p.After), refName(p.Ref), p.Repo)
+		line("  %s, trigger %s, evidence %s: %s refreshed, %s skipped", stamp(p.Time), p.Trigger, p.Evidence, humanize.Number(p.Refreshed), humanize.Number(p.Skipped))
 		if len(e.Files) > 0 {
 			line("Changed files")
 			list("  ", e.Files, p.FileCount)
@@ -94,7 +94,7 @@ func (e *Explanation) WriteText(w io.Writer) error {
 		}
 		for _, source := range e.Inputs.Sources {
 			line("")
-			line("Inputs in %s of %s%s", source.Target, source.Repo, aside(short(source.Commit)))
+			line("Inputs in %s of %s%s", source.Target, source.Repo, aside(humanize.Commit(source.Commit)))
 			if source.Everything != "" {
 				line("  every file: %s%s", meaning(source.Everything), aside(source.Detail))
 			}

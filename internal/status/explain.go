@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/argocd-winnow/winnow/internal/humanize"
 	"github.com/argocd-winnow/winnow/internal/journal"
 )
 
@@ -85,7 +86,7 @@ func (r *request) explain(s subject, commit string) (*Explanation, error) {
 	if commit != "" {
 		switch found = r.mentions(commit); {
 		case len(found.commits) > 1 && !found.byID:
-			return nil, refuse(http.StatusBadRequest, "%s could be any of %s", commit, some(found.commits, 3))
+			return nil, refuse(http.StatusBadRequest, "%s could be any of %s", commit, humanize.Some(found.commits, 3))
 		case len(found.commits) > 0:
 			e.Commit = found.commits[0]
 		case isPrefix(commit):
@@ -139,20 +140,20 @@ func (e *Explanation) judged(j judgement, history []journal.Event) {
 	case j.refreshed():
 		e.Outcome, e.Summary = Refreshed, refreshed+because(decision)
 		if len(decision.Omitted) > 0 {
-			e.note("Its path annotation leaves out %s, which it reads; winnow audit prints the right one.", some(decision.Omitted, 3))
+			e.note("Its path annotation leaves out %s, which it reads; winnow audit prints the right one.", humanize.Some(decision.Omitted, 3))
 		}
 	case request != nil:
 		e.Outcome, e.Summary = Refreshed, refreshed+because(requested(request))
 		e.note("The push as a whole did not call for that. A webhook's file list did, or the commit at which Argo CD had last compared the app.")
 	case len(decision.Omitted) > 0:
 		e.Outcome = SkippedNarrow
-		e.Summary = fmt.Sprintf("%s: it reads %s, which changed, but its path annotation leaves that out.", skipped, some(decision.Omitted, 3))
+		e.Summary = fmt.Sprintf("%s: it reads %s, which changed, but its path annotation leaves that out.", skipped, humanize.Some(decision.Omitted, 3))
 		e.note("Widen or remove the annotation (winnow audit prints the right one), or set narrow-annotations to refresh. To deploy this commit, ask Argo CD for a hard refresh.")
 	default:
 		e.Outcome, e.Summary = Skipped, skipped+": "+unchanged(p)+"."
 	}
 	if e.Commit != p.After && p.After != "" {
-		e.note("%s was judged together with later pushes, up to %s.", short(e.Commit), short(p.After))
+		e.note("%s was judged together with later pushes, up to %s.", humanize.Commit(e.Commit), humanize.Commit(p.After))
 	}
 	if p.Evidence == journal.Payload {
 		e.note("The push was judged on the webhook's file list, without Git%s.", aside(p.Note))
@@ -168,7 +169,7 @@ func unchanged(p *journal.Push) string {
 	case p.FileCount == 1 && len(p.Files) == 1:
 		return fmt.Sprintf("the only changed file, %s, is not one of its inputs", p.Files[0])
 	}
-	return fmt.Sprintf("none of the %s changed files is one of its inputs", number(p.FileCount))
+	return fmt.Sprintf("none of the %s changed files is one of its inputs", humanize.Number(p.FileCount))
 }
 
 func requested(e *journal.Event) Decision {
@@ -205,21 +206,21 @@ func (r *request) unjudged(e *Explanation, s subject, found mentions, history []
 	case pushIn(found.pushes, s.follows):
 		say(CreatedLater, "The app was created at %s, after the push, so Argo CD read that commit or a later one by itself.", stamp(s.meta.Created))
 	case pushIn(found.pushes, func(p *journal.Push) bool { return onRepo(p.Repo) }):
-		say(OtherRef, "%s was pushed to %s, but the app follows %s.", short(e.Commit), refName(e.Push.Ref), following(s))
+		say(OtherRef, "%s was pushed to %s, but the app follows %s.", humanize.Commit(e.Commit), refName(e.Push.Ref), following(s))
 	case pushIn(found.pushes, func(*journal.Push) bool { return true }):
-		say(OtherRepo, "%s was pushed to %s, but the app follows %s.", short(e.Commit), e.Push.Repo, following(s))
+		say(OtherRepo, "%s was pushed to %s, but the app follows %s.", humanize.Commit(e.Commit), e.Push.Repo, following(s))
 	case len(found.deliveries) > 0 && !slices.ContainsFunc(found.deliveries, func(d journal.Delivery) bool { return onRepo(d.Repo) }):
-		say(OtherRepo, "%s was pushed to %s, but the app follows %s.", short(e.Commit), found.deliveries[0].Repo, following(s))
+		say(OtherRepo, "%s was pushed to %s, but the app follows %s.", humanize.Commit(e.Commit), found.deliveries[0].Repo, following(s))
 	case len(found.deliveries) > 0:
 		d := found.deliveries[0]
 		say(NotJudged, "A webhook announced %s on %s at %s, but the journal has no verdict on it. Git may not have the commit yet, the ref may have moved on, or the verdict is older than the journal keeps.",
-			short(e.Commit), refName(d.Ref), stamp(d.Time))
+			humanize.Commit(e.Commit), refName(d.Ref), stamp(d.Time))
 	case e.Commit == "":
 		say(NoPush, "The journal has no push to %s since %s.", following(s), stamp(r.horizon(s)))
 	case slices.ContainsFunc(r.journal.Pushes, func(p journal.Push) bool { return is(p.Before) && s.follows(&p) }):
-		say(TooOld, "%s was pushed before the journal starts, at %s.", short(e.Commit), stamp(r.horizon(subject{})))
+		say(TooOld, "%s was pushed before the journal starts, at %s.", humanize.Commit(e.Commit), stamp(r.horizon(subject{})))
 	default:
-		say(UnknownCommit, "The journal has no push that ends at %s. It goes back to %s.", short(e.Commit), stamp(r.horizon(subject{})))
+		say(UnknownCommit, "The journal has no push that ends at %s. It goes back to %s.", humanize.Commit(e.Commit), stamp(r.horizon(subject{})))
 		e.note("The commit may be older than that, on a ref that no app follows, or inside a push of several commits: then ask about the last of them.")
 		e.note("If it is new, its webhook was refused or has not come; winnow logs every refusal.")
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/argocd-winnow/winnow/internal/argo"
 	"github.com/argocd-winnow/winnow/internal/decide"
+	"github.com/argocd-winnow/winnow/internal/humanize"
 )
 
 //go:embed web
@@ -76,13 +77,13 @@ func parseTemplates(namespace string) *template.Template {
 			return key.Namespace + "/" + key.Name
 		},
 		"isSet":   func(app string) bool { return argo.ParseKey(app, namespace).Set },
-		"number":  number[int],
-		"total":   number[int64],
+		"number":  humanize.Number[int],
+		"total":   humanize.Number[int64],
 		"percent": percent,
 		"share":   share[int],
 		"meaning": func(reason string) string { return meaning(decide.Reason(reason)) },
 		"reason":  meaning,
-		"short":   short,
+		"short":   humanize.Commit,
 		"refName": refName,
 		"stamp":   stamp,
 		"age":     age,

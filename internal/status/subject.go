@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/argocd-winnow/winnow/internal/argo"
+	"github.com/argocd-winnow/winnow/internal/humanize"
 	"github.com/argocd-winnow/winnow/internal/journal"
 	"github.com/argocd-winnow/winnow/internal/order"
 	"github.com/argocd-winnow/winnow/internal/repo"
@@ -155,7 +156,7 @@ func someKeys(keys []argo.Key) string {
 	for i, key := range keys {
 		names[i] = key.String()
 	}
-	return some(names, 5)
+	return humanize.Some(names, 5)
 }
 
 // eventsOf returns an app's history, newest first.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/argocd-winnow/winnow/internal/argo"
 	"github.com/argocd-winnow/winnow/internal/decide"
+	"github.com/argocd-winnow/winnow/internal/humanize"
 	"github.com/argocd-winnow/winnow/internal/journal"
 	"github.com/argocd-winnow/winnow/internal/repo"
 )
@@ -52,7 +53,7 @@ func because(d Decision) string {
 		text = " (hard)" + text
 	}
 	if len(d.Files) > 0 {
-		text += ": " + some(d.Files, 3)
+		text += ": " + humanize.Some(d.Files, 3)
 	}
 	return text + aside(d.Detail) + "."
 }
@@ -68,21 +69,7 @@ func describePush(p *journal.Push) string {
 	if p.After == "" {
 		return fmt.Sprintf("the deletion of %s, at %s", refName(p.Ref), stamp(p.Time))
 	}
-	return fmt.Sprintf("%s, at %s", short(p.After), stamp(p.Time))
-}
-
-func some(names []string, most int) string {
-	if len(names) <= most {
-		return strings.Join(names, ", ")
-	}
-	return strings.Join(names[:most], ", ") + " and more"
-}
-
-func short(commit string) string {
-	if !repo.IsCommit(commit) {
-		return commit
-	}
-	return commit[:8]
+	return fmt.Sprintf("%s, at %s", humanize.Commit(p.After), stamp(p.Time))
 }
 
 func refName(ref string) string {
@@ -105,14 +92,6 @@ func age(t time.Time) string {
 	default:
 		return fmt.Sprintf("%d days", d/(24*time.Hour))
 	}
-}
-
-// number groups digits in threes.
-func number[N int | int64](n N) string {
-	if n < 1000 {
-		return strconv.FormatInt(int64(n), 10)
-	}
-	return fmt.Sprintf("%s,%03d", number(n/1000), n%1000)
 }
 
 // percent rounds down, so that only a whole is 100%.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/argocd-winnow/winnow/internal/decide"
+	"github.com/argocd-winnow/winnow/internal/humanize"
 	"github.com/argocd-winnow/winnow/internal/journal"
 	"github.com/argocd-winnow/winnow/internal/repo"
 )
@@ -163,7 +164,7 @@ func (t *Tracker) applySteps(rep *report, m *member, v *verdict) {
 		t.cfg.Journal.Metrics.ShadowMisses.WithLabelValues(rep.Repo).Inc()
 		t.cfg.Journal.Event(m.owner.meta(), journal.Event{
 			Kind: journal.ShadowMiss, Commit: st.to,
-			Message: fmt.Sprintf("no input differs between %s and %s, yet Argo CD found the app OutOfSync", short(st.from), short(st.to)),
+			Message: fmt.Sprintf("no input differs between %s and %s, yet Argo CD found the app OutOfSync", humanize.Commit(st.from), humanize.Commit(st.to)),
 		})
 	}
 }

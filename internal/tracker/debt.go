@@ -7,6 +7,7 @@ import (
 
 	"github.com/argocd-winnow/winnow/internal/argo"
 	"github.com/argocd-winnow/winnow/internal/decide"
+	"github.com/argocd-winnow/winnow/internal/humanize"
 	"github.com/argocd-winnow/winnow/internal/journal"
 	"github.com/argocd-winnow/winnow/internal/limits"
 	"github.com/argocd-winnow/winnow/internal/repo"
@@ -99,11 +100,9 @@ func (t *Tracker) abandon(m *member, d debt) {
 	t.cfg.Journal.Metrics.Unconfirmed.WithLabelValues("abandoned").Inc()
 	t.cfg.Journal.Event(m.owner.meta(), journal.Event{
 		Kind: journal.RefreshAbandoned, Reason: string(d.Reason), Commit: d.goal,
-		Message: fmt.Sprintf("after %d refreshes Argo CD has not compared the app at %s; see its conditions. The next push tries again", m.tries, short(d.goal)),
+		Message: fmt.Sprintf("after %d refreshes Argo CD has not compared the app at %s; see its conditions. The next push tries again", m.tries, humanize.Commit(d.goal)),
 	})
 }
-
-func short(commit string) string { return commit[:min(len(commit), 12)] }
 
 // Request is a refresh to make, and why.
 type Request struct {

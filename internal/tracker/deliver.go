@@ -7,16 +7,16 @@ import (
 
 	"github.com/argocd-winnow/winnow/internal/argo"
 	"github.com/argocd-winnow/winnow/internal/decide"
-	"github.com/argocd-winnow/winnow/internal/hook"
 	"github.com/argocd-winnow/winnow/internal/inputs"
 	"github.com/argocd-winnow/winnow/internal/journal"
 	"github.com/argocd-winnow/winnow/internal/limits"
 	"github.com/argocd-winnow/winnow/internal/repo"
+	"github.com/argocd-winnow/winnow/internal/webhook"
 )
 
 // announcement is one ref of a delivery.
 type announcement struct {
-	hook.Update
+	webhook.Update
 	id            string
 	head          string
 	authenticated bool
@@ -24,7 +24,7 @@ type announcement struct {
 }
 
 // Deliver acts on a webhook. It does no I/O.
-func (t *Tracker) Deliver(d *hook.Delivery) {
+func (t *Tracker) Deliver(d *webhook.Delivery) {
 	keys := t.cfg.Settings().Aliases.Keys(d.URLs)
 	defer t.lock()()
 	for key := range t.byKey {

@@ -7,10 +7,10 @@ import (
 
 	"github.com/argocd-winnow/winnow/internal/access"
 	"github.com/argocd-winnow/winnow/internal/decide"
-	"github.com/argocd-winnow/winnow/internal/index"
 	"github.com/argocd-winnow/winnow/internal/journal"
 	"github.com/argocd-winnow/winnow/internal/mirror"
 	"github.com/argocd-winnow/winnow/internal/repo"
+	"github.com/argocd-winnow/winnow/internal/tracker/index"
 )
 
 // remote is one repository, read with one set of rights.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/argocd-winnow/winnow/internal/argo"
 	"github.com/argocd-winnow/winnow/internal/decide"
+	"github.com/argocd-winnow/winnow/internal/humanize"
 	"github.com/argocd-winnow/winnow/internal/infer"
 	"github.com/argocd-winnow/winnow/internal/inputs"
 	"github.com/argocd-winnow/winnow/internal/journal"
@@ -214,7 +215,7 @@ type span struct{ from, to string }
 func (s *sweep) diff(ctx context.Context, between span, absent []string) (*decide.Diff, error) {
 	for _, commit := range []string{between.from, between.to} {
 		if commit == "" || slices.Contains(absent, commit) {
-			return decide.Unknown(decide.UnknownCommit, "the server does not give commit "+short(commit)), nil
+			return decide.Unknown(decide.UnknownCommit, "the server does not give commit "+humanize.Commit(commit)), nil
 		}
 	}
 	changes, err := s.git.Diff(ctx, between.from, between.to)

@@ -10,13 +10,13 @@ import (
 
 	"github.com/argocd-winnow/winnow/internal/access"
 	"github.com/argocd-winnow/winnow/internal/argo"
-	"github.com/argocd-winnow/winnow/internal/cluster"
 	"github.com/argocd-winnow/winnow/internal/decide"
-	"github.com/argocd-winnow/winnow/internal/hook"
 	"github.com/argocd-winnow/winnow/internal/journal"
+	"github.com/argocd-winnow/winnow/internal/kube"
 	"github.com/argocd-winnow/winnow/internal/metrics"
 	"github.com/argocd-winnow/winnow/internal/repo"
 	"github.com/argocd-winnow/winnow/internal/settings"
+	"github.com/argocd-winnow/winnow/internal/webhook"
 )
 
 // These tests need no Git and no clock. Package sim has those that do.
@@ -31,7 +31,7 @@ func (forgetful) SaveDebt(string, decide.Type) {}
 func seeded(apps ...*argo.App) (*Tracker, *journal.Memory) {
 	store, defaults := journal.NewMemory(), settings.Default()
 	t := New(Config{
-		Grant: access.New(&cluster.Config{}).Grant, Settings: func() *settings.Settings { return defaults }, Notify: func(Update) {}, Memory: forgetful{},
+		Grant: access.New(&kube.Config{}).Grant, Settings: func() *settings.Settings { return defaults }, Notify: func(Update) {}, Memory: forgetful{},
 		Journal: &journal.Journal{Store: store, Log: slog.New(slog.DiscardHandler), Metrics: metrics.New(prometheus.NewRegistry())},
 	})
 	t.Seed(apps, nil)
@@ -40,8 +40,8 @@ func seeded(apps ...*argo.App) (*Tracker, *journal.Memory) {
 
 func commit(n int) string { return fmt.Sprintf("%040d", n+1) }
 
-func delivery(branch string, n int, file string) *hook.Delivery {
-	return &hook.Delivery{Authenticated: true, URLs: []string{url}, Head: "refs/heads/main", Updates: []hook.Update{
+func delivery(branch string, n int, file string) *webhook.Delivery {
+	return &webhook.Delivery{Authenticated: true, URLs: []string{url}, Head: "refs/heads/main", Updates: []webhook.Update{
 		{Ref: repo.Heads + branch, Before: commit(n), After: commit(n + 1), Files: []repo.Change{{Path: file, Op: repo.Modified}}},
 	}}
 }

@@ -10,9 +10,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/argocd-winnow/winnow/internal/cluster"
-	"github.com/argocd-winnow/winnow/internal/hook"
+	"github.com/argocd-winnow/winnow/internal/kube"
 	"github.com/argocd-winnow/winnow/internal/limits"
+	"github.com/argocd-winnow/winnow/internal/webhook"
 )
 
 // Sidecar is argocd-server's address from inside its own pod.
@@ -27,7 +27,7 @@ type Server struct {
 	// CertificatePEM and Certificate are its own, or nil when it has none.
 	CertificatePEM []byte
 	Certificate    *tls.Certificate
-	Secrets        hook.Secrets
+	Secrets        webhook.Secrets
 	// Warnings are about the webhook secrets.
 	Warnings []string
 	MaxBody  int64
@@ -47,7 +47,7 @@ func ParseAddress(address string) (*url.URL, error) {
 }
 
 // Read describes the server at an address from ParseAddress. RootPath, when not empty, replaces Argo CD's setting.
-func Read(config *cluster.Config, address *url.URL, rootPath string) *Server {
+func Read(config *kube.Config, address *url.URL, rootPath string) *Server {
 	s := &Server{URL: &url.URL{Scheme: cmp.Or(address.Scheme, "https"), Host: address.Host}, MaxBody: limits.BodyBytes}
 	if insecure, _ := strconv.ParseBool(config.Param("server.insecure")); insecure && address.Scheme == "" {
 		s.URL.Scheme = "http"
@@ -67,7 +67,7 @@ func Read(config *cluster.Config, address *url.URL, rootPath string) *Server {
 			break
 		}
 	}
-	s.Secrets, s.Warnings = hook.ReadSecrets(config.Secrets["argocd-secret"].Data, func(secret, key string) ([]byte, bool) {
+	s.Secrets, s.Warnings = webhook.ReadSecrets(config.Secrets["argocd-secret"].Data, func(secret, key string) ([]byte, bool) {
 		value, ok := config.Secrets[secret].Data[key]
 		return value, ok && config.Secrets[secret].PartOfArgo
 	})

@@ -1,0 +1,81 @@
+package dispatch
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/argocd-winnow/winnow/internal/access"
+	"github.com/argocd-winnow/winnow/internal/argo"
+	"github.com/argocd-winnow/winnow/internal/journal"
+	"github.com/argocd-winnow/winnow/internal/kube"
+	"github.com/argocd-winnow/winnow/internal/metrics"
+	"github.com/argocd-winnow/winnow/internal/settings"
+	"github.com/argocd-winnow/winnow/internal/tracker"
+)
+
+// Package sim tests this package's behaviour, together with the tracker.
+
+// syncer reports the syncs that are started. The benchmark asks for no refresh.
+type syncer struct {
+	Writer
+	started chan *argo.App
+}
+
+func (s syncer) Sync(_ context.Context, app *argo.App, _ argo.SyncRequest) (string, error) {
+	s.started <- app
+	return "2", nil
+}
+
+func (syncer) PutConfigMap(context.Context, string, map[string]string) error { return nil }
+
+func state(app argo.App, sync, health, version string) tracker.Update {
+	app.Version, app.Status = version, argo.Status{Sync: sync, Health: health, Current: true, Revisions: []string{"tip"}, Differing: 1}
+	return tracker.Update{States: []tracker.State{{Key: app.Key, App: &app}}}
+}
+
+// BenchmarkWaves rolls out two waves, with a turn for each single change, which is the dearest way.
+// The time per app shows whether any cost grows with a wave's size.
+func BenchmarkWaves(b *testing.B) {
+	policy, defaults := access.New(&kube.Config{Projects: map[string]*argo.Project{"": {}}}), settings.Default()
+	for _, n := range []int{1250, 5000, 20_000} {
+		b.Run(fmt.Sprint(n, "_apps"), func(b *testing.B) {
+			var release time.Duration
+			for b.Loop() {
+				writer := syncer{started: make(chan *argo.App, n)}
+				r := New(Config{
+					Writer: writer, Policy: func() Policy { return policy }, Settings: func() *settings.Settings { return defaults }, SyncTimeout: time.Hour,
+					Journal: &journal.Journal{Store: journal.NewMemory(), Log: slog.New(slog.DiscardHandler), Metrics: metrics.New(prometheus.NewRegistry())},
+				})
+				apps := make([]argo.App, n)
+				for i := range apps {
+					apps[i].Name, apps[i].Sources = fmt.Sprint("app-", i), make([]argo.Source, 1)
+					apps[i].Annotations = argo.NewPairs(map[string]string{argo.SyncAnnotation: "auto", argo.WaveGroupAnnotation: "g", argo.SyncWaveAnnotation: fmt.Sprint(2 * i / n)}, nil)
+					r.Notify(state(apps[i], []string{argo.Synced, argo.OutOfSync}[2*i/n], "Progressing", "1"))
+				}
+				r.turn(b.Context())
+				var last time.Time
+				for _, app := range apps[:n/2] {
+					last = time.Now()
+					r.Notify(state(app, argo.Synced, argo.Healthy, "1"))
+					r.turn(b.Context())
+				}
+				for i := range n / 2 {
+					app := <-writer.started
+					if i == 0 {
+						release += time.Since(last)
+					}
+					r.writes.Wait()
+					r.Notify(state(*app, argo.Synced, argo.Healthy, "3"))
+					r.turn(b.Context())
+				}
+			}
+			b.ReportMetric(float64(b.Elapsed().Microseconds())/float64(b.N*n), "µs/app")
+			b.ReportMetric(release.Seconds()*1000/float64(b.N), "release-ms")
+		})
+	}
+}

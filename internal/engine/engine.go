@@ -1,0 +1,168 @@
+// Package engine wires the stages that decide and act. An engine runs only on
+// the replica that decides, and lasts for one term as leader, in one mode.
+package engine
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/argocd-winnow/winnow/internal/access"
+	"github.com/argocd-winnow/winnow/internal/decide"
+	"github.com/argocd-winnow/winnow/internal/dispatch"
+	"github.com/argocd-winnow/winnow/internal/journal"
+	"github.com/argocd-winnow/winnow/internal/kube"
+	"github.com/argocd-winnow/winnow/internal/metrics"
+	"github.com/argocd-winnow/winnow/internal/mirror"
+	"github.com/argocd-winnow/winnow/internal/settings"
+	"github.com/argocd-winnow/winnow/internal/tracker"
+	"github.com/argocd-winnow/winnow/internal/webhook"
+)
+
+// View is the apps and sets in the cluster. *kube.View documents it.
+type View interface {
+	Observe(kube.Observer) (stop func())
+	Count() int
+}
+
+// Store keeps what outlives an engine: the journal, and the tracker's memory.
+type Store interface {
+	journal.Store
+	tracker.Memory
+}
+
+// Config is what an Engine works with.
+type Config struct {
+	View   View
+	Writer dispatch.Writer
+	// OpenGit is nil when Git is turned off.
+	OpenGit  func(context.Context, mirror.Remote) (tracker.Session, error)
+	Policy   func() *access.Policy
+	Settings func() *settings.Settings
+
+	Store   Store
+	Events  journal.Recorder
+	Log     *slog.Logger
+	Metrics *metrics.Metrics
+
+	// Namespace is Argo CD's own.
+	Namespace      string
+	PollInterval   time.Duration
+	RefreshTimeout time.Duration
+	SyncTimeout    time.Duration
+
+	// Saved and Holds are what the last engine left in Store.
+	Saved tracker.Saved
+	Holds []journal.Hold
+}
+
+// Engine is a running tracker and dispatcher.
+type Engine struct {
+	tracker *tracker.Tracker
+	// dispatcher is nil in shadow mode.
+	dispatcher *dispatch.Dispatcher
+
+	unobserve func()
+	cancel    context.CancelFunc
+	running   sync.WaitGroup
+}
+
+// Start starts an engine in the mode that the settings have now. Stop must follow.
+func Start(cfg Config) *Engine {
+	shadow := cfg.Settings().Shadow
+	j := &journal.Journal{Store: cfg.Store, Log: cfg.Log, Metrics: cfg.Metrics}
+	e := &Engine{}
+	if shadow {
+		cfg.Store.SetHolds(nil)
+	} else {
+		j.Events = cfg.Events
+		e.dispatcher = newDispatcher(cfg, j)
+	}
+	e.tracker = tracker.New(tracker.Config{
+		Open: cfg.OpenGit,
+		Grant: func(url, project, namespace string) *access.Grant {
+			return cfg.Policy().Grant(url, project, namespace)
+		},
+		Settings:  cfg.Settings,
+		Poll:      cfg.PollInterval,
+		Namespace: cfg.Namespace,
+		Shadow:    shadow,
+		Notify:    e.notify,
+		Journal:   j,
+		Memory:    cfg.Store,
+		Saved:     cfg.Saved,
+	})
+
+	// A follower counts as caught up, and this replica may have been one.
+	cfg.Metrics.IndexSynced.Set(0)
+	e.unobserve = cfg.View.Observe(e.tracker)
+
+	ctx, cancel := context.WithCancel(context.Background())
+	e.cancel = cancel
+	e.running.Go(func() { e.tracker.Run(ctx) })
+	if e.dispatcher != nil {
+		e.running.Go(func() { e.dispatcher.Run(ctx, e.tracker) })
+	}
+	e.running.Go(func() {
+		select {
+		case <-e.CaughtUp():
+			cfg.Metrics.IndexSynced.Set(1)
+			cfg.Log.Info("caught up", "applications", cfg.View.Count())
+		case <-ctx.Done():
+		}
+	})
+	return e
+}
+
+func newDispatcher(cfg Config, j *journal.Journal) *dispatch.Dispatcher {
+	return dispatch.New(dispatch.Config{
+		Writer:         cfg.Writer,
+		Policy:         func() dispatch.Policy { return cfg.Policy() },
+		Settings:       cfg.Settings,
+		Journal:        j,
+		Namespace:      cfg.Namespace,
+		RefreshTimeout: cfg.RefreshTimeout,
+		SyncTimeout:    cfg.SyncTimeout,
+		Holds:          cfg.Holds,
+	})
+}
+
+// notify passes the tracker's updates on to the later stages.
+func (e *Engine) notify(update tracker.Update) {
+	if e.dispatcher != nil {
+		e.dispatcher.Notify(update)
+	}
+}
+
+// Deliver acts on a webhook.
+func (e *Engine) Deliver(d *webhook.Delivery) { e.tracker.Deliver(d) }
+
+// Resync lists every repository again, and takes on the refreshes that another replica had pending.
+func (e *Engine) Resync(pending map[string]decide.Type) { e.tracker.Resync(pending) }
+
+// CaughtUp is closed once every app has been judged from its own commit.
+func (e *Engine) CaughtUp() <-chan struct{} { return e.tracker.CaughtUp() }
+
+// Idle reports whether every refresh that can be sent now has been.
+func (e *Engine) Idle() bool {
+	if e.tracker.Busy() {
+		return false
+	}
+	return e.dispatcher == nil || e.dispatcher.Idle()
+}
+
+// Reconfigure says that the settings, the projects or the Secrets have changed.
+func (e *Engine) Reconfigure() {
+	e.tracker.Regrant()
+	if e.dispatcher != nil {
+		e.dispatcher.Reconfigure()
+	}
+}
+
+// Stop returns once the engine has ended.
+func (e *Engine) Stop() {
+	e.unobserve()
+	e.cancel()
+	e.running.Wait()
+}

@@ -1,0 +1,26 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"os"
+
+	"github.com/argocd-winnow/winnow/internal/mirror"
+	"github.com/argocd-winnow/winnow/internal/tracker"
+)
+
+func (s *Server) openCache() (err error) {
+	dir := s.opts.CacheDir
+	if dir == "" {
+		if dir, err = os.MkdirTemp("", "winnow-cache-"); err != nil {
+			return fmt.Errorf("cannot make a cache folder; set --cache-dir: %w", err)
+		}
+		s.closers = append(s.closers, func() error { return os.RemoveAll(dir) })
+	}
+	s.pool, err = mirror.NewPool(mirror.PoolConfig{Dir: dir, MaxBytes: s.opts.CacheBytes, Timeout: s.opts.GitTimeout, Metrics: s.metrics})
+	return err
+}
+
+func (s *Server) openMirror(ctx context.Context, remote mirror.Remote) (tracker.Session, error) {
+	return s.pool.Open(ctx, remote)
+}

@@ -1,0 +1,300 @@
+package sim
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing/synctest"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/argocd-winnow/winnow/internal/access"
+	"github.com/argocd-winnow/winnow/internal/argo"
+	"github.com/argocd-winnow/winnow/internal/decide"
+	"github.com/argocd-winnow/winnow/internal/dispatch"
+	"github.com/argocd-winnow/winnow/internal/journal"
+	"github.com/argocd-winnow/winnow/internal/kube"
+	"github.com/argocd-winnow/winnow/internal/limits"
+	"github.com/argocd-winnow/winnow/internal/metrics"
+	"github.com/argocd-winnow/winnow/internal/mirror"
+	"github.com/argocd-winnow/winnow/internal/settings"
+	"github.com/argocd-winnow/winnow/internal/tracker"
+	"github.com/argocd-winnow/winnow/internal/webhook"
+)
+
+// tester is what testing.T and rapid.T share.
+type tester interface {
+	Helper()
+	Errorf(format string, args ...any)
+	Fatalf(format string, args ...any)
+}
+
+// world is winnow's engine and all that it talks to.
+type world struct {
+	t       tester
+	ctx     context.Context
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+	git     *git
+	// Set these before start.
+	noGit, shadow bool
+	pollEvery     time.Duration
+	sets          []*argo.AppSet
+	project       argo.Project
+	onSync        func(*app)
+
+	settings atomic.Pointer[settings.Settings]
+	store    *journal.Memory
+	metrics  *metrics.Metrics
+	turns    map[string]chan struct{}
+	watch    chan event
+
+	mu                   sync.Mutex
+	apps                 map[string]*app
+	version              int
+	lag                  time.Duration
+	apiDown              bool
+	refreshes, syncs     []string
+	pending, mostPending int
+	teardown             map[string]string
+
+	// The view: what the watch has delivered, and who hears of it.
+	viewMu     sync.Mutex
+	view       map[string]*argo.App
+	tracker    *tracker.Tracker
+	stopEngine func()
+
+	savedMu sync.Mutex
+	saved   tracker.Saved
+}
+
+type event struct {
+	at  time.Time
+	app *argo.App
+}
+
+func newWorld(t tester, first files) *world {
+	w := &world{
+		t: t, git: newGit(first), store: journal.NewMemory(), metrics: metrics.New(prometheus.NewRegistry()), project: argo.Project{SourceRepos: []string{"*"}},
+		apps: map[string]*app{}, turns: map[string]chan struct{}{}, view: map[string]*argo.App{}, watch: make(chan event, 100_000), lag: time.Millisecond,
+	}
+	w.ctx, w.cancel = context.WithCancel(context.Background())
+	w.settings.Store(settings.Default())
+	w.forget()
+	w.running.Go(func() {
+		for {
+			select {
+			case <-w.ctx.Done():
+				return
+			case e := <-w.watch:
+				_ = sleep(w.ctx, time.Until(e.at))
+				if e.app == nil { // A stall.
+					continue
+				}
+				w.viewMu.Lock()
+				if w.view[e.app.Name] = e.app; w.tracker != nil {
+					w.tracker.SetApp(e.app)
+				}
+				w.viewMu.Unlock()
+			}
+		}
+	})
+	return w
+}
+
+// close ends every goroutine. The bubble fails a test that leaves one behind.
+func (w *world) close() {
+	w.stop()
+	w.cancel()
+	w.running.Wait()
+}
+
+func (w *world) configure(values map[string]string) {
+	next, err := w.settings.Load().With(values)
+	if err != nil {
+		w.t.Fatalf("%v", err)
+	}
+	w.settings.Store(next)
+}
+
+// add creates an app in apps/NAME that is deployed at the tip. Annotations come as key, value.
+func (w *world) add(name string, annotations ...string) *app {
+	tip := w.git.tip()
+	a := &app{notes: map[string]string{}, delay: 200 * time.Millisecond, proven: tip}
+	for i := 0; i < len(annotations); i += 2 {
+		a.notes[annotations[i]] = annotations[i+1]
+	}
+	a.Key, a.UID, a.Project = argo.Key{Namespace: "argocd", Name: name}, name, "default"
+	a.Sources = []argo.Source{{RepoURL: repoURL, Path: "apps/" + name, TargetRevision: "main"}}
+	a.Status = argo.Status{Sync: argo.Synced, Health: argo.Healthy, Revisions: []string{tip}, Current: true, ReconciledAt: now()}
+	a.rendered = w.git.at(tip).inputs("apps/" + name)
+	a.live, a.Status.Last = a.rendered, &argo.Attempt{Phase: argo.Succeeded, Automated: true, SameSources: true, Revisions: []string{tip}, StartedAt: now(), FinishedAt: now()}
+	if a.Automated = a.notes[argo.SyncAnnotation] == ""; !a.Automated {
+		a.Sync = &argo.SyncSpec{}
+	}
+	w.edit(a, func() { w.apps[name], w.turns[name] = a, make(chan struct{}, 1) })
+	return a
+}
+
+func (w *world) forget() {
+	w.savedMu.Lock()
+	defer w.savedMu.Unlock()
+	w.saved = tracker.Saved{Cursors: map[string]tracker.Cursor{}, Debts: map[string]decide.Type{}}
+}
+
+func (w *world) SaveCursor(line string, c tracker.Cursor) {
+	w.savedMu.Lock()
+	defer w.savedMu.Unlock()
+	if w.saved.Cursors[line] = c; c == (tracker.Cursor{}) {
+		delete(w.saved.Cursors, line)
+	}
+}
+
+func (w *world) SaveDebt(app string, t decide.Type) {
+	w.savedMu.Lock()
+	defer w.savedMu.Unlock()
+	if w.saved.Debts[app] = t; t == decide.Skip {
+		delete(w.saved.Debts, app)
+	}
+}
+
+// start starts an engine, as the server does for a term as leader.
+func (w *world) start() {
+	policy := access.New(&kube.Config{Namespace: "argocd", Projects: map[string]*argo.Project{"default": &w.project, "other": &w.project}})
+	j := &journal.Journal{Store: w.store, Log: slog.New(slog.DiscardHandler), Metrics: w.metrics}
+	r := dispatch.New(dispatch.Config{
+		Writer: w, Policy: func() dispatch.Policy { return policy }, Settings: w.settings.Load, Journal: j, Namespace: "argocd",
+		RefreshTimeout: limits.RefreshTimeout, SyncTimeout: limits.SyncTimeout, Holds: w.journal().Holds,
+	})
+	w.savedMu.Lock()
+	cfg := tracker.Config{
+		Grant: policy.Grant, Settings: w.settings.Load, Poll: w.pollEvery, Namespace: "argocd", Shadow: w.shadow, Notify: r.Notify, Journal: j,
+		Memory: w, Saved: tracker.Saved{Cursors: maps.Clone(w.saved.Cursors), Debts: maps.Clone(w.saved.Debts)},
+	}
+	w.savedMu.Unlock()
+	if !w.noGit {
+		cfg.Open = func(context.Context, mirror.Remote) (tracker.Session, error) { return w.git, nil }
+	}
+	t := tracker.New(cfg)
+	w.viewMu.Lock()
+	t.Seed(slices.Collect(maps.Values(w.view)), w.sets)
+	w.tracker = t
+	w.viewMu.Unlock()
+
+	ctx, cancel := context.WithCancel(w.ctx)
+	var wg sync.WaitGroup
+	wg.Go(func() { t.Run(ctx) })
+	wg.Go(func() { r.Run(ctx, t) })
+	w.stopEngine = func() {
+		cancel()
+		wg.Wait()
+	}
+}
+
+// begin starts winnow over the apps added so far, and lets it catch up.
+func (w *world) begin() {
+	w.wait(time.Second)
+	w.start()
+	w.wait(5 * time.Second)
+}
+
+func (w *world) stop() {
+	w.viewMu.Lock()
+	running := w.tracker != nil
+	w.tracker = nil
+	w.viewMu.Unlock()
+	if running {
+		w.stopEngine()
+	}
+}
+
+func (w *world) wait(d time.Duration) {
+	time.Sleep(d)
+	synctest.Wait()
+}
+
+func (w *world) deliver(u webhook.Update) {
+	w.send(&webhook.Delivery{Authenticated: true, URLs: []string{repoURL}, Head: mainRef, Updates: []webhook.Update{u}})
+}
+
+func (w *world) send(d *webhook.Delivery) {
+	if d.Received = time.Now(); w.tracker != nil {
+		w.tracker.Deliver(d)
+	}
+}
+
+// push is a push whose webhook arrives.
+func (w *world) push(edits files) webhook.Update {
+	u := w.git.push(0, edits)
+	w.deliver(u)
+	return u
+}
+
+func (w *world) journal() *journal.Snapshot {
+	snapshot, _ := w.store.Snapshot(w.ctx)
+	return snapshot
+}
+
+func (w *world) take(list *[]string) []string {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	taken := *list
+	*list = nil
+	return taken
+}
+
+// expect lets a minute pass, and checks the refreshes since the last call. A hard one reads "NAME hard".
+func (w *world) expect(refreshes ...string) {
+	w.t.Helper()
+	w.wait(time.Minute)
+	if diff := cmp.Diff(refreshes, w.take(&w.refreshes), cmpopts.EquateEmpty(), cmpopts.SortSlices(strings.Compare)); diff != "" {
+		w.t.Fatalf("refreshes (-want +got):\n%s", diff)
+	}
+}
+
+// expectSyncs does the same for syncs, in order.
+func (w *world) expectSyncs(syncs ...string) {
+	w.t.Helper()
+	w.wait(time.Minute)
+	if diff := cmp.Diff(syncs, w.take(&w.syncs), cmpopts.EquateEmpty()); diff != "" {
+		w.t.Fatalf("syncs (-want +got):\n%s\nholds: %+v", diff, w.journal().Holds)
+	}
+}
+
+func (w *world) expectEvent(name string, kind journal.Kind, text string) {
+	w.t.Helper()
+	events := w.journal().Events
+	if !slices.ContainsFunc(events, func(e journal.Event) bool {
+		return e.App == "argocd/"+name && e.Kind == kind && strings.Contains(e.Reason+": "+e.Message, text)
+	}) {
+		w.t.Fatalf("%s has no %s event with %q in %+v", name, kind, text, events)
+	}
+}
+
+// expectCurrent checks that what each app has deployed is what the tip renders to.
+func (w *world) expectCurrent() {
+	w.t.Helper()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, a := range w.apps {
+		if want := w.git.at(w.git.tip()).inputs(a.Sources[0].Path); a.live != want {
+			w.t.Fatalf("%s has %q deployed, and the tip has %q\nstatus: %+v\nrefreshes: %v\nholds: %+v", a.Name, a.live, want, a.Status, w.refreshes, w.journal().Holds)
+		}
+	}
+}
+
+// plain returns a repository with one file for each app.
+func plain(names ...string) files {
+	f := files{"README.md": "1"}
+	for _, name := range names {
+		f["apps/"+name+"/main.yaml"] = name + "1"
+	}
+	return f
+}
