@@ -18,6 +18,7 @@ const (
 	GeneratePathsAnnotation    = "argocd.argoproj.io/manifest-generate-paths"
 	RefreshPrefixAnnotation    = "argocd.argoproj.io/refresh-prefix"
 	PathOnlyAnnotation         = "argocd.argoproj.io/refresh-on-path-updates-only"
+	SkipReconcileAnnotation    = "argocd.argoproj.io/skip-reconcile"
 	SyncWaveAnnotation         = "argocd.argoproj.io/sync-wave"
 )
 
@@ -178,6 +179,8 @@ type Status struct {
 	Resources, Prunable, Differing int32
 	// Children are the Applications and ApplicationSets among the resources.
 	Children []Child
+	// Conditions are those that report an error. Warnings are not kept.
+	Conditions []Condition
 	// Last is the most recent operation.
 	Last *Attempt
 }

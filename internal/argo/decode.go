@@ -40,7 +40,7 @@ func (m *metaJSON) meta(set bool) Meta {
 func wanted(annotation string) bool {
 	switch annotation {
 	case RefreshAnnotation, HydrateAnnotation, SetRefreshAnnotation, GeneratePathsAnnotation,
-		RefreshPrefixAnnotation, PathOnlyAnnotation, SyncWaveAnnotation:
+		RefreshPrefixAnnotation, PathOnlyAnnotation, SkipReconcileAnnotation, SyncWaveAnnotation:
 		return true
 	}
 	return strings.HasPrefix(annotation, "winnow/")
@@ -138,6 +138,7 @@ type statusJSON struct {
 		Status          string `json:"status"`
 		RequiresPruning bool   `json:"requiresPruning"`
 	} `json:"resources"`
+	Conditions     []Condition      `json:"conditions"`
 	History        []deploymentJSON `json:"history"`
 	OperationState *struct {
 		Phase      string    `json:"phase"`
@@ -246,6 +247,7 @@ func (a *App) readStatus(spec *specJSON, in *statusJSON) {
 		HealthySince: in.Health.LastTransitionTime,
 		ReconciledAt: in.ReconciledAt,
 		SourceTypes:  in.SourceTypes,
+		Conditions:   errorConditions(in.Conditions),
 	}
 	if op := in.SourceHydrator.CurrentOperation; a.Dry != nil {
 		switch {

@@ -51,6 +51,11 @@ func (s *serveFlags) add(cmd *cobra.Command) {
 	f.StringVar(&o.Redis.CAFile, "redis-ca-file", "", "PEM file that signs Redis's certificate")
 	f.StringVar(&o.RedisPrefix, "redis-prefix", "", "start of every Redis key (default: winnow:NAMESPACE)")
 
+	f.StringVar(&o.ArgoRedis.URL, "argocd-redis-url", "", "Argo CD's Redis, in which the manifests of skipped apps are reused; of the same form as --redis-url")
+	f.StringVar(&o.ArgoRedis.Username, "argocd-redis-username", "", "user name for Argo CD's Redis")
+	f.StringVar(&o.ArgoRedis.Password, "argocd-redis-password", "", "password for Argo CD's Redis; give it as WINNOW_ARGOCD_REDIS_PASSWORD")
+	f.StringVar(&o.ArgoRedis.CAFile, "argocd-redis-ca-file", "", "PEM file that signs the certificate of Argo CD's Redis")
+
 	f.BoolVar(&o.Git, "git", o.Git, "read the repositories; without, only payloads and annotations count")
 	f.StringVar(&o.CacheDir, "cache-dir", "", "folder for the Git mirrors (default: a temporary one)")
 	f.StringVar(&s.cacheSize, "cache-size", resource.NewQuantity(o.CacheBytes, resource.BinarySI).String(), "size of all mirrors, past which the least recently used go")

@@ -31,6 +31,8 @@ type Options struct {
 	Namespace string
 	// Aliases lets a remote base be recognised as this repository under another name.
 	Aliases repo.Aliases
+	// PluginTools says which plugins wrap a known tool.
+	PluginTools PluginTools
 }
 
 // Commit infers inputs at one commit. It reads lazily and remembers what it

@@ -14,7 +14,9 @@ type Set struct {
 	rules  []Rule
 	uses   []*Set
 	unsure string
-	id     ID
+	// outside names an input that is not in Git.
+	outside string
+	id      ID
 }
 
 // ID is equal for sets with equal content.
@@ -41,6 +43,9 @@ func NewSet(via string, rules []Rule, uses []*Set, unsure string) *Set {
 		if s.unsure == "" {
 			s.unsure = u.unsure
 		}
+		if s.outside == "" {
+			s.outside = u.outside
+		}
 	}
 	sum := sha256.Sum256(buf)
 	copy(s.id[:], sum[:])
@@ -49,6 +54,24 @@ func NewSet(via string, rules []Rule, uses []*Set, unsure string) *Set {
 
 // Unsure returns a set with no rules that stands for everything.
 func Unsure(why string) *Set { return NewSet("", nil, nil, why) }
+
+// OutsideGit returns a set with no rules that stands for an input which no
+// commit holds, such as a remote base that is not pinned. It casts no doubt on
+// the files: a push can be judged, but the manifests may change without one.
+func OutsideGit(what string) *Set {
+	s := &Set{outside: what}
+	sum := sha256.Sum256([]byte("outside\x00" + what))
+	copy(s.id[:], sum[:])
+	return s
+}
+
+// Outside names an input that is not in Git; it is empty when there is none.
+func (s *Set) Outside() string {
+	if s == nil {
+		return ""
+	}
+	return s.outside
+}
 
 // ID returns the digest of the set's content.
 func (s *Set) ID() ID { return s.id }

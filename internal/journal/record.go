@@ -116,17 +116,6 @@ type Delivery struct {
 	After    string    `json:"after,omitempty"`
 }
 
-// Hold is an app that waits.
-type Hold struct {
-	App   string    `json:"app"`
-	Since time.Time `json:"since"`
-	// What is "sync" for an enforced app and "refresh" for a best-effort one.
-	What   string `json:"what"`
-	Reason string `json:"reason"`
-	// Message gives the chain, as in "web waits for api, which waits for db: Progressing".
-	Message string `json:"message"`
-}
-
 // Totals sum up every push since Since, including those that the journal has dropped.
 type Totals struct {
 	Since     time.Time `json:"since"`

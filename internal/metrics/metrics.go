@@ -9,6 +9,10 @@ import (
 
 // Metrics holds the collectors. Their help texts say what each means.
 type Metrics struct {
+	Git
+	Ordering
+	Reuse
+
 	Webhooks      *prometheus.CounterVec
 	Pushes        *prometheus.CounterVec
 	Fallbacks     *prometheus.CounterVec
@@ -22,14 +26,6 @@ type Metrics struct {
 	Inflight      prometheus.Gauge
 	Applications  prometheus.Gauge
 	IndexSynced   prometheus.Gauge
-	GitUp         *prometheus.GaugeVec
-	GitCalls      *prometheus.CounterVec
-	CacheBytes    prometheus.Gauge
-	Held          *prometheus.GaugeVec
-	OldestHold    prometheus.Gauge
-	Syncs         prometheus.Counter
-	SyncsInflight prometheus.Gauge
-	SyncsQueued   prometheus.Gauge
 	Leader        prometheus.Gauge
 	RedisUp       *prometheus.GaugeVec
 	Shadow        prometheus.Gauge
@@ -39,44 +35,33 @@ type Metrics struct {
 
 // New registers the collectors.
 func New(reg prometheus.Registerer) *Metrics {
-	f := promauto.With(reg)
-	counters := func(name, help string, labels ...string) *prometheus.CounterVec {
-		return f.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
-	}
-	gauges := func(name, help string, labels ...string) *prometheus.GaugeVec {
-		return f.NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, labels)
-	}
-	gauge := func(name, help string) prometheus.Gauge { return gauges(name, help).WithLabelValues() }
+	f := factory{promauto.With(reg)}
 	m := &Metrics{
-		Webhooks:     counters("winnow_webhooks_total", "Webhook requests, by what became of them.", "provider", "outcome"),
-		Pushes:       counters("winnow_pushes_total", "Moves of a tracked ref, by what revealed them: webhook, poll, catch-up or recheck.", "repo", "trigger"),
-		Fallbacks:    counters("winnow_fallbacks_total", "Pushes judged without Git's diff, on the payload's list (evidence=payload) or on nothing (none).", "repo", "evidence"),
-		Refreshes:    counters("winnow_refreshes_total", "Refreshes requested; in shadow mode, those that would have been.", "repo", "reason"),
-		Skipped:      counters("winnow_refreshes_skipped_total", "Apps on a pushed ref that were left alone, once per push.", "repo"),
-		Unconfirmed:  counters("winnow_refreshes_unconfirmed_total", "Refreshes that could not be written (outcome=error), got no answer in time (timeout), or were given up (abandoned).", "outcome"),
-		Narrow:       counters("winnow_narrow_annotations_total", "Changes to an input that the app's annotation leaves out.", "repo"),
-		ShadowMisses: counters("winnow_shadow_misses_total", "Apps that shadow mode would have skipped, and Argo CD then found changed.", "repo"),
+		Git:      newGit(f),
+		Ordering: newOrdering(f),
+		Reuse:    newReuse(f),
+
+		Webhooks:     f.counters("winnow_webhooks_total", "Webhook requests, by what became of them.", "provider", "outcome"),
+		Pushes:       f.counters("winnow_pushes_total", "Moves of a tracked ref, by what revealed them: webhook, poll, catch-up or recheck.", "repo", "trigger"),
+		Fallbacks:    f.counters("winnow_fallbacks_total", "Pushes judged without Git's diff, on the payload's list (evidence=payload) or on nothing (none).", "repo", "evidence"),
+		Refreshes:    f.counters("winnow_refreshes_total", "Refreshes requested; in shadow mode, those that would have been.", "repo", "reason"),
+		Skipped:      f.counters("winnow_refreshes_skipped_total", "Apps on a pushed ref that were left alone, once per push.", "repo"),
+		Unconfirmed:  f.counters("winnow_refreshes_unconfirmed_total", "Refreshes that could not be written (outcome=error), got no answer in time (timeout), or were given up (abandoned).", "outcome"),
+		Narrow:       f.counters("winnow_narrow_annotations_total", "Changes to an input that the app's annotation leaves out.", "repo"),
+		ShadowMisses: f.counters("winnow_shadow_misses_total", "Apps that shadow mode would have skipped, and Argo CD then found changed.", "repo"),
 		PushToRefresh: f.NewHistogram(prometheus.HistogramOpts{
 			Name: "winnow_push_to_refresh_seconds", Help: "Time from hearing of a push to requesting a refresh.",
 			Buckets: []float64{.005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 15, 60, 300},
 		}),
-		Queued:        gauge("winnow_refreshes_queued", "Refreshes that wait for a slot."),
-		Inflight:      gauge("winnow_refreshes_inflight", "Refreshes that hold a slot."),
-		Applications:  gauge("winnow_applications", "Applications that winnow watches."),
-		IndexSynced:   gauge("winnow_index_synced", "Whether start-up catch-up is done."),
-		GitUp:         gauges("winnow_git_up", "Whether the last attempt to read the repository worked.", "repo"),
-		GitCalls:      counters("winnow_git_calls_total", "Git processes started, by command and outcome (ok or error).", "command", "outcome"),
-		CacheBytes:    gauge("winnow_cache_bytes", "Size of the Git mirrors on disk."),
-		Held:          gauges("winnow_held_applications", "Apps whose sync or refresh is held.", "reason"),
-		OldestHold:    gauge("winnow_oldest_hold_seconds", "Age of the oldest hold."),
-		Syncs:         counters("winnow_syncs_total", "Syncs that winnow started.").WithLabelValues(),
-		SyncsInflight: gauge("winnow_syncs_inflight", "Syncs that hold a slot."),
-		SyncsQueued:   gauge("winnow_syncs_queued", "Syncs that are free to start and wait for a slot."),
-		Leader:        gauge("winnow_leader", "Whether this replica decides, as the leader or alone."),
-		RedisUp:       gauges("winnow_redis_up", "Whether Redis answers. Absent without --redis-url."),
-		Shadow:        gauge("winnow_shadow_mode", "Whether the mode is shadow."),
-		SettingsValid: gauge("winnow_settings_valid", "0 while the settings ConfigMap is invalid and the last good one is in use."),
-		Build:         gauges("winnow_build_info", "Always 1.", "version"),
+		Queued:        f.gauge("winnow_refreshes_queued", "Refreshes that wait for a slot."),
+		Inflight:      f.gauge("winnow_refreshes_inflight", "Refreshes that hold a slot."),
+		Applications:  f.gauge("winnow_applications", "Applications that winnow watches."),
+		IndexSynced:   f.gauge("winnow_index_synced", "Whether start-up catch-up is done."),
+		Leader:        f.gauge("winnow_leader", "Whether this replica decides, as the leader or alone."),
+		RedisUp:       f.gauges("winnow_redis_up", "Whether Redis answers. Absent without --redis-url."),
+		Shadow:        f.gauge("winnow_shadow_mode", "Whether the mode is shadow."),
+		SettingsValid: f.gauge("winnow_settings_valid", "0 while the settings ConfigMap is invalid and the last good one is in use."),
+		Build:         f.gauges("winnow_build_info", "Always 1.", "version"),
 	}
 	for _, outcome := range []string{"error", "timeout", "abandoned"} {
 		m.Unconfirmed.WithLabelValues(outcome)
@@ -98,4 +83,19 @@ func (m *Metrics) AddRepo(repo string) {
 			vec.WithLabelValues(repo, label)
 		}
 	}
+}
+
+// factory registers collectors with less to spell out.
+type factory struct{ promauto.Factory }
+
+func (f factory) counters(name, help string, labels ...string) *prometheus.CounterVec {
+	return f.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
+}
+
+func (f factory) gauges(name, help string, labels ...string) *prometheus.GaugeVec {
+	return f.NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, labels)
+}
+
+func (f factory) gauge(name, help string) prometheus.Gauge {
+	return f.gauges(name, help).WithLabelValues()
 }

@@ -27,6 +27,8 @@ type Options struct {
 
 	Redis       replica.Options
 	RedisPrefix string
+	// ArgoRedis is Argo CD's own Redis, which holds its manifest cache. With no URL, manifests are not reused.
+	ArgoRedis replica.Options
 
 	Git          bool
 	CacheDir     string

@@ -10,8 +10,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/argocd-winnow/winnow/internal/argo"
+	"github.com/argocd-winnow/winnow/internal/infer"
 	"github.com/argocd-winnow/winnow/internal/repo"
 )
 
@@ -28,6 +30,12 @@ type Settings struct {
 	MaxClusterSyncs int
 	CrossProject    ProjectPairs
 	TeardownGuard   bool
+	SyncGate        bool
+
+	// ReuseFor bounds the time from the first copy of an app's manifests to its next real render. 0 turns reuse off.
+	ReuseFor     time.Duration
+	PluginTools  infer.PluginTools
+	PublicStatus bool
 }
 
 // Field describes one setting.
@@ -56,6 +64,14 @@ func Fields() []Field {
 			func(s *Settings, v string) (err error) { s.CrossProject, err = ParseProjectPairs(v); return err }},
 		{"teardown-guard", "false", "keep the list of dependents that the teardown admission policy reads",
 			func(s *Settings, v string) error { return choose(&s.TeardownGuard, v, "false", "true") }},
+		{"sync-gate", "false", "have the sync gate's admission policy hold the auto-syncs of ordered apps",
+			func(s *Settings, v string) error { return choose(&s.SyncGate, v, "false", "true") }},
+		{"reuse-manifests-for", "1h", "longest time from the first copy of an app's cached manifests to its next real render; 0 turns reuse off",
+			func(s *Settings, v string) error { return duration(&s.ReuseFor, v) }},
+		{"plugin-tools", "", "NAME=TOOL pairs that say what each plugin wraps (kustomize, helm, directory or any), separated by commas",
+			func(s *Settings, v string) (err error) { s.PluginTools, err = infer.ParsePluginTools(v); return err }},
+		{"public-status", "false", "also serve the status pages under /winnow/ on the webhook port, to callers who are logged in to Argo CD",
+			func(s *Settings, v string) error { return choose(&s.PublicStatus, v, "false", "true") }},
 	}
 }
 
@@ -96,6 +112,15 @@ func count(field *int, value string, least int) error {
 		return fmt.Errorf("%q is not a whole number of at least %d", value, least)
 	}
 	*field = n
+	return nil
+}
+
+func duration(field *time.Duration, value string) error {
+	d, err := time.ParseDuration(value)
+	if err != nil || d < 0 {
+		return fmt.Errorf("%q is not a duration such as 1h or 30m", value)
+	}
+	*field = d
 	return nil
 }
 

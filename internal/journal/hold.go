@@ -1,0 +1,20 @@
+package journal
+
+import "time"
+
+// Hold is an app that waits. It is stored in Redis and served as JSON.
+type Hold struct {
+	App   string    `json:"app"`
+	Since time.Time `json:"since"`
+	// What is "sync" for an enforced app and "refresh" for a best-effort one.
+	What   string `json:"what"`
+	Reason string `json:"reason"`
+	// Message gives the chain, as in "web waits for api, which waits for db: Progressing".
+	Message string `json:"message"`
+	// Chain has the keys of the apps in that chain, from the nearest dependency to the one at fault.
+	Chain []string `json:"chain,omitempty"`
+	// Cure says what a person can do. It names no other app.
+	Cure string `json:"cure,omitempty"`
+	// Shadow marks a hold that shadow mode would have made.
+	Shadow bool `json:"shadow,omitempty"`
+}
