@@ -43,7 +43,7 @@ type Options struct {
 }
 
 // Source judges the readings of one source's repository against a diff.
-func Source(readings []inputs.Reading, diff *Diff, opts Options) Decision {
+func Source(readings []inputs.SourceInputs, diff *Diff, opts Options) Decision {
 	verdict := Decision{Reason: Unchanged}
 	for i := range readings {
 		verdict = Merge(verdict, reading(&readings[i], diff, opts))
@@ -51,10 +51,10 @@ func Source(readings []inputs.Reading, diff *Diff, opts Options) Decision {
 	return verdict
 }
 
-func reading(r *inputs.Reading, diff *Diff, opts Options) Decision {
+func reading(r *inputs.SourceInputs, diff *Diff, opts Options) Decision {
 	if !diff.Known() {
 		d := Decision{Type: Normal, Reason: diff.reason, Detail: diff.detail}
-		if diff.reason == UnknownCommit && len(r.Sight) > 0 {
+		if diff.reason == UnknownCommit && len(r.ArgoPaths) > 0 {
 			d.Type = Hard // Argo CD may hold the commit, and miss what winnow cannot check.
 		}
 		return d
@@ -84,7 +84,7 @@ func reading(r *inputs.Reading, diff *Diff, opts Options) Decision {
 	d.Files = diff.paths(changed)
 	// With winnow/paths: always, any file may be an input that Argo CD overlooks.
 	relevant := len(changed) > 0 || r.Always && len(diff.changes) > 0
-	if relevant && len(r.Sight) > 0 && !diff.seenBy(r) {
+	if relevant && len(r.ArgoPaths) > 0 && !diff.seenBy(r) {
 		d.Type = Hard
 		if d.Detail == "" {
 			d.Detail = "Argo CD's own diff would not see this change"
@@ -94,7 +94,7 @@ func reading(r *inputs.Reading, diff *Diff, opts Options) Decision {
 }
 
 // Everything returns why every push counts for a reading, or "" when only some files do.
-func Everything(r *inputs.Reading) (Reason, string) {
+func Everything(r *inputs.SourceInputs) (Reason, string) {
 	switch {
 	case r.Invalid != "":
 		return InvalidAnnotation, r.Invalid
@@ -104,8 +104,8 @@ func Everything(r *inputs.Reading) (Reason, string) {
 		return "", ""
 	case r.Inferred == nil:
 		return NotSure, "it has no path annotation, and its repository has not been read"
-	case r.Inferred.Doubt() != "":
-		return NotSure, r.Inferred.Doubt()
+	case r.Inferred.NotSure() != "":
+		return NotSure, r.Inferred.NotSure()
 	}
 	return "", ""
 }

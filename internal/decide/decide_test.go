@@ -52,7 +52,7 @@ func TestSource(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		readings := inputs.Readings(app, 0)
+		readings := inputs.Declared(app, 0)
 		readings[0].Inferred = c.inferred
 		d := Source(readings, c.diff, Options{RefreshNarrow: c.narrow})
 		got := fmt.Sprint(d.Type, " ", d.Reason)

@@ -127,9 +127,9 @@ func (d *Diff) seek(p string) int {
 // seenBy reports whether Argo CD's own diff would list a file within its
 // reading of the annotation. Whether Git pairs a deleted file with an added
 // one depends on their content, so any such deletion counts as unseen.
-func (d *Diff) seenBy(r *inputs.Reading) bool {
+func (d *Diff) seenBy(r *inputs.SourceInputs) bool {
 	seen := false
-	for _, entry := range r.Sight {
+	for _, entry := range r.ArgoPaths {
 		anchor, _ := inputs.Join("", entry)
 		if strings.ContainsAny(anchor, `*?[\`) {
 			anchor = inputs.StaticDir(anchor)
@@ -137,7 +137,7 @@ func (d *Diff) seenBy(r *inputs.Reading) bool {
 		d.near(anchor, true, func(i int) {
 			c := d.changes[i]
 			renamed := c.Op == repo.Deleted && d.adds
-			seen = seen || !c.Dir && !renamed && !quoted(c) && r.InSight(c.Path)
+			seen = seen || !c.Dir && !renamed && !quoted(c) && r.InArgoPaths(c.Path)
 		})
 	}
 	return seen

@@ -39,7 +39,7 @@ func childrenOf(app *argo.App) []argo.Child {
 }
 
 func owesRefresh(s *tracker.State) bool {
-	return s.Meta() != nil && (s.Doubt != "" || s.Meta().Refreshing() != "")
+	return s.Meta() != nil && (s.Outdated != "" || s.Meta().Refreshing() != "")
 }
 
 // update takes a new state, touches the apps whose readiness that bears on, and reports whether any changed hands.

@@ -61,7 +61,7 @@ func (e *entry) held() string {
 func (r *Dispatcher) setHold(e *entry, cause order.Cause) {
 	name := e.Key.String()
 	last, inherited := r.holds.inherited[name]
-	if e.Doubt == "" || cause != (order.Cause{}) {
+	if e.Outdated == "" || cause != (order.Cause{}) {
 		delete(r.holds.inherited, name)
 	}
 	h := e.hold

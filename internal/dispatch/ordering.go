@@ -171,8 +171,8 @@ func (r *Dispatcher) judge(n *order.Node) (order.Cause, order.Syncs) {
 	r.reached(e, changes)
 	wait := func(text string) order.Cause { return order.Cause{Reason: order.Waiting, Text: text} }
 	switch {
-	case e.Doubt != "":
-		cause = wait(e.Doubt)
+	case e.Outdated != "":
+		cause = wait(e.Outdated)
 	case cause != order.Cause{}:
 	case e.sync.sending || !e.App.AtLeast(e.written):
 		cause = wait("syncing")
@@ -204,7 +204,7 @@ func (r *Dispatcher) gate(e *entry, refreshable bool) (refresh, sync bool) {
 			return refreshable, false // A hold goes on through a refresh.
 		}
 	} else {
-		wanted = e.Owed
+		wanted = e.Pending
 	}
 	if wanted {
 		cause = r.obstacle(e, n)
@@ -245,7 +245,7 @@ func (r *Dispatcher) unresolved(e *entry, n *order.Node) (cause order.Cause) {
 	if len(n.Deps) == 0 {
 		return cause
 	}
-	if e.Unheard && e.enforced() {
+	if e.Unannounced && e.enforced() {
 		cause = order.Causef(order.Unresolved, "%s: no webhook has announced its commit, and Git is not available to ask", n.Name)
 	}
 	for _, id := range r.below[n] {

@@ -39,8 +39,8 @@ type yield struct {
 
 // begin notes a refresh that others should make way for, if it is one.
 func (y *yield) begin(e *entry, waiting int, now time.Time) {
-	if y.to == nil && waiting >= yieldRatio*max(e.Crowd, 1) && !now.Before(y.again) {
-		y.to, y.crowd, y.began = e, e.Crowd, now
+	if y.to == nil && waiting >= yieldRatio*max(e.PushSize, 1) && !now.Before(y.again) {
+		y.to, y.crowd, y.began = e, e.PushSize, now
 	}
 }
 
@@ -77,7 +77,7 @@ func (r *Dispatcher) lane(e *entry) *lane {
 // set puts an entry in the queue or takes it out. A smaller push moves it forward.
 func (l *lane) set(e *entry, wait bool) {
 	old := e.refresh.ticket
-	if old != nil && wait && old.crowd <= e.Crowd {
+	if old != nil && wait && old.crowd <= e.PushSize {
 		return
 	}
 	if old != nil {
@@ -86,7 +86,7 @@ func (l *lane) set(e *entry, wait bool) {
 	}
 	if wait {
 		l.issued++
-		t := &ticket{entry: e, crowd: e.Crowd, number: l.issued}
+		t := &ticket{entry: e, crowd: e.PushSize, number: l.issued}
 		e.refresh.ticket, l.byAge = t, append(l.byAge, t)
 		heap.Push(&l.bySize, t)
 		l.waiting++

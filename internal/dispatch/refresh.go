@@ -34,7 +34,7 @@ type refresh struct {
 // wantsRefresh reports whether a refresh could be sent now. One that overlaps
 // another would be lost, so it waits for the annotation to go.
 func (r *Dispatcher) wantsRefresh(e *entry) bool {
-	return e.Owed && e.refresh.phase == idle && r.writable(e) && e.Meta().Refreshing() == "" && r.reached(e, e.NotBefore)
+	return e.Pending && e.refresh.phase == idle && r.writable(e) && e.Meta().Refreshing() == "" && r.reached(e, e.NotBefore)
 }
 
 func (r *Dispatcher) sendRefreshes(ctx context.Context) {
@@ -45,7 +45,7 @@ func (r *Dispatcher) sendRefreshes(ctx context.Context) {
 				continue // It is looked at again once the graph is current.
 			}
 			req, owed := r.tracker.Begin(e.Key)
-			if e.Owed = false; !owed {
+			if e.Pending = false; !owed {
 				continue
 			}
 			l.slots++
@@ -115,7 +115,7 @@ func (r *Dispatcher) confirm(e *entry) {
 		return
 	}
 	// The tracker's next update says whether another is owed.
-	e.refresh.phase, e.Owed = idle, false
+	e.refresh.phase, e.Pending = idle, false
 	r.tracker.End(e.Key)
 	if !gone && e.App != nil && len(e.App.Status.Revisions) > 0 {
 		j.Event(meta, journal.Event{Kind: journal.RefreshConfirmed, Commit: e.App.Status.Revisions[0], Message: "Argo CD found it " + e.App.Status.Sync})

@@ -61,8 +61,8 @@ func (r *Dispatcher) wantsSync(e *entry, n *order.Node) (wanted, settled bool) {
 	switch last := status.Last; {
 	case app.Deleting || e.sync.active:
 		return false, true
-	case e.Doubt != "" || app.Refreshing() != "" || !status.Current || len(status.Revisions) != len(app.Sources):
-		if e.Doubt != "" && status.Sync == argo.OutOfSync && status.Current && e.hold == nil && r.outOfReach(e) {
+	case e.Outdated != "" || app.Refreshing() != "" || !status.Current || len(status.Revisions) != len(app.Sources):
+		if e.Outdated != "" && status.Sync == argo.OutOfSync && status.Current && e.hold == nil && r.outOfReach(e) {
 			return true, true // So that the hold shows: obstacle finds the same.
 		}
 		return false, false
@@ -127,8 +127,8 @@ func (r *Dispatcher) syncObstacle(e *entry) order.Cause {
 	switch owner := r.entries[set]; {
 	case owner != nil && owner.Set != nil && owner.Set.Rolling:
 		return order.Causef(order.Rolling, "its ApplicationSet %s uses RollingSync, which starts its syncs; remove that or winnow/sync", set.Name)
-	case e.Doubt != "":
-		return order.Cause{Reason: order.Unresolved, Text: e.Doubt}
+	case e.Outdated != "":
+		return order.Cause{Reason: order.Unresolved, Text: e.Outdated}
 	case e.spec.Prune && app.Status.Resources > 0 && app.Status.Prunable == app.Status.Resources:
 		return order.Cause{Reason: order.PrunesAll, Text: "the sync would delete all of its resources; sync it by hand if that is meant"}
 	case project == nil:

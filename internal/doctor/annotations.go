@@ -17,7 +17,7 @@ import (
 // annotated reports whether the app's owner has said what a source reads. A hydrator's output is not the owner's word.
 func annotated(app *argo.App, source int) bool {
 	return (app.Dry == nil || source == argo.DrySource) &&
-		slices.ContainsFunc(inputs.Readings(app, source), func(r inputs.Reading) bool { return r.Annotated && !r.Always && r.Invalid == "" })
+		slices.ContainsFunc(inputs.Declared(app, source), func(r inputs.SourceInputs) bool { return r.Annotated && !r.Always && r.Invalid == "" })
 }
 
 // checkAnnotations needs no repository.
@@ -27,13 +27,13 @@ func (e *exam) checkAnnotations(context.Context) []Finding {
 	}
 	var invalid []string
 	for _, app := range e.apps {
-		var readings []inputs.Reading
+		var readings []inputs.SourceInputs
 		for _, i := range app.SourceIndexes() {
 			if app.Source(i).Tracked() {
-				readings = append(readings, inputs.Readings(app, i)...)
+				readings = append(readings, inputs.Declared(app, i)...)
 			}
 		}
-		if i := slices.IndexFunc(readings, func(r inputs.Reading) bool { return r.Invalid != "" }); i >= 0 {
+		if i := slices.IndexFunc(readings, func(r inputs.SourceInputs) bool { return r.Invalid != "" }); i >= 0 {
 			invalid = append(invalid, app.String()+": "+readings[i].Invalid)
 		}
 	}

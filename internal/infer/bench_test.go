@@ -49,9 +49,9 @@ func (o *overlays) inferAll(t testing.TB) (sets []*inputs.Set, processes int64) 
 	defer clone.Close()
 	commit := At(clone, NewCache(), o.commit, Options{})
 	for _, app := range o.apps {
-		set := commit.Reading(t.Context(), app, 0, 0)
-		if set.Doubt() != "" {
-			t.Fatal(set.Doubt())
+		set := commit.Inputs(t.Context(), app, 0, 0)
+		if set.NotSure() != "" {
+			t.Fatal(set.NotSure())
 		}
 		sets = append(sets, set)
 	}

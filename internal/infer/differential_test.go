@@ -46,7 +46,7 @@ func TestDifferential(t *testing.T) {
 			for _, app := range apps {
 				set := g.files.infer(app)
 				after := g.skippedPush(set)
-				if set.Doubt() != "" || after == nil {
+				if set.NotSure() != "" || after == nil {
 					continue
 				}
 				want, wantErr := render(t, g.files, app, g.inline[app.Sources[0].Path])

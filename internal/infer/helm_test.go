@@ -83,7 +83,7 @@ spec:
   - {repoURL: r, ref: values}`)
 	files := chartWith("{{ tpl .Values.a . }}", snapshot{"envs/web.yaml": link("../shared.yaml")})
 	commit := At(files.store(), NewCache(), "/", Options{})
-	own, lent, lender := commit.Reading(t.Context(), app, 0, 0), commit.Reading(t.Context(), app, 0, 1), commit.Reading(t.Context(), app, 1, 1)
+	own, lent, lender := commit.Inputs(t.Context(), app, 0, 0), commit.Inputs(t.Context(), app, 0, 1), commit.Inputs(t.Context(), app, 1, 1)
 	for p, want := range map[string][2]bool{
 		"app/own.yaml": {true, false}, "app/README.md": {true, false}, // Values that cannot be seen may read any file.
 		"envs/web.yaml": {false, true}, "shared.yaml": {false, true}, "all/a.yaml": {false, true}, "envs/api.yaml": {}, "a.yaml": {},
@@ -92,11 +92,11 @@ spec:
 			t.Errorf("%s: the chart's and the $values reading match %v, want %v; the lender's own must not", p, got, want)
 		}
 	}
-	if doubt := own.Doubt() + lent.Doubt() + lender.Doubt(); doubt != "" {
+	if doubt := own.NotSure() + lent.NotSure() + lender.NotSure(); doubt != "" {
 		t.Errorf("doubt: %s", doubt)
 	}
 	files["app/.argocd-source.yaml"] = "helm: {valueFiles: [$values/hidden.yaml]}"
-	if files.infer(app).Doubt() == "" {
+	if files.infer(app).NotSure() == "" {
 		t.Error("an override that adds a $values file must raise a doubt")
 	}
 }

@@ -61,13 +61,13 @@ func At(objects Objects, cache *Cache, commit string, opts Options) *Commit {
 // touched are in doubt, and may be sure on another try.
 func (c *Commit) Err() error { return c.err }
 
-// Reading returns what the source at index by reads from the repository of the
+// Inputs returns what the source at index by reads from the repository of the
 // source at index from, which must be the one that the Commit belongs to. It
 // is never nil.
 //
 // Besides the sources, it depends on the app's source types and, through Argo
 // CD's build environment, on its project and destination namespace.
-func (c *Commit) Reading(ctx context.Context, app *argo.App, by, from int) (set *inputs.Set) {
+func (c *Commit) Inputs(ctx context.Context, app *argo.App, by, from int) (set *inputs.Set) {
 	// Other people's parsers read what anyone may push, and a crash would recur at every start.
 	defer func() {
 		if cause := recover(); cause != nil {

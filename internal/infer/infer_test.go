@@ -33,7 +33,7 @@ func run(t *testing.T, examples []example) {
 			}
 			app := appWith(t, e.source)
 			set := e.files.infer(app)
-			if doubt := set.Doubt(); (doubt == "") != (e.doubt == "") || !strings.Contains(doubt, e.doubt) {
+			if doubt := set.NotSure(); (doubt == "") != (e.doubt == "") || !strings.Contains(doubt, e.doubt) {
 				t.Fatalf("doubt = %q, want %q", doubt, e.doubt)
 			}
 			edited := func(p string) snapshot {
@@ -156,7 +156,7 @@ func TestInstanceName(t *testing.T) {
 	files := snapshot{"app/kustomization.yaml": "resources: [a.yaml]"}
 	app := decodeApp(t, "{metadata: {name: web, namespace: team}, spec: {source: {path: app}}}")
 	for namespace, want := range map[string][2]bool{"team": {true, false}, "argocd": {false, true}, "": {true, true}} {
-		set := At(files.store(), NewCache(), "/", Options{Namespace: namespace}).Reading(t.Context(), app, 0, 0)
+		set := At(files.store(), NewCache(), "/", Options{Namespace: namespace}).Inputs(t.Context(), app, 0, 0)
 		got := [2]bool{set.Matches(added("app/.argocd-source-web.yaml")), set.Matches(added("app/.argocd-source-team_web.yaml"))}
 		if got != want {
 			t.Errorf("with Argo CD in %q, the plain and the qualified name match %v, want %v", namespace, got, want)
@@ -171,7 +171,7 @@ func TestSourceTypeInStatus(t *testing.T) {
 	inferAs := func(sourceType string) *inputs.Set {
 		return files.infer(decodeApp(t, "{metadata: {name: web}, spec: {source: {path: app}}, status: {sourceType: "+sourceType+"}}"))
 	}
-	if doubt := inferAs("Plugin").Doubt(); !strings.Contains(doubt, "plugin") {
+	if doubt := inferAs("Plugin").NotSure(); !strings.Contains(doubt, "plugin") {
 		t.Errorf("a discovered plugin gives the doubt %q", doubt)
 	}
 	if !inferAs("Directory").Matches(added("app/b.yaml")) || inferAs("Kustomize").Matches(added("app/b.yaml")) {
@@ -190,7 +190,7 @@ func TestSharedBaseIsReadOnce(t *testing.T) {
 		objects := files.store()
 		commit, bases := At(objects, cache, "/", Options{}), map[*inputs.Set]bool{}
 		for i := range apps {
-			commit.Reading(t.Context(), appWith(t, fmt.Sprintf("path: apps/%d", i)), 0, 0).Walk(func(s *inputs.Set, chain []string) {
+			commit.Inputs(t.Context(), appWith(t, fmt.Sprintf("path: apps/%d", i)), 0, 0).Walk(func(s *inputs.Set, chain []string) {
 				if slices.Equal(chain, []string{fmt.Sprintf("apps/%d/kustomization.yaml", i), "base/kustomization.yaml"}) {
 					bases[s] = true
 				}
@@ -206,14 +206,14 @@ func TestFailureToRead(t *testing.T) {
 	objects := snapshot{"app/kustomization.yaml": "resources: [../base]", "base/kustomization.yaml": "{}"}.store()
 	delete(objects.trees, "/base")
 	commit := At(objects, NewCache(), "/", Options{})
-	if set := commit.Reading(t.Context(), appWith(t, "path: app"), 0, 0); set.Doubt() == "" || commit.Err() == nil {
-		t.Errorf("doubt %q and error %v, want both", set.Doubt(), commit.Err())
+	if set := commit.Inputs(t.Context(), appWith(t, "path: app"), 0, 0); set.NotSure() == "" || commit.Err() == nil {
+		t.Errorf("doubt %q and error %v, want both", set.NotSure(), commit.Err())
 	}
 }
 
 func TestAPanicEndsInDoubt(t *testing.T) {
 	app := &argo.App{Sources: []argo.Source{{Path: "a"}}}
-	if doubt := At(nil, NewCache(), "commit", Options{}).Reading(t.Context(), app, 0, 0).Doubt(); !strings.Contains(doubt, "nil pointer") {
+	if doubt := At(nil, NewCache(), "commit", Options{}).Inputs(t.Context(), app, 0, 0).NotSure(); !strings.Contains(doubt, "nil pointer") {
 		t.Errorf("got %q", doubt)
 	}
 }

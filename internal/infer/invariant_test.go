@@ -66,7 +66,7 @@ func TestSkippedPushKeepsTheSet(t *testing.T) {
 		for _, app := range apps {
 			set := g.files.infer(app)
 			after := g.skippedPush(set)
-			if set.Doubt() != "" || after == nil {
+			if set.NotSure() != "" || after == nil {
 				continue
 			}
 			checked++
@@ -83,7 +83,7 @@ func TestSkippedPushKeepsTheSet(t *testing.T) {
 }
 
 func describe(set *inputs.Set) []string {
-	rules := []string{set.Doubt()}
+	rules := []string{set.NotSure()}
 	set.Walk(func(s *inputs.Set, _ []string) {
 		for _, rule := range s.Rules() {
 			rules = append(rules, rule.String())

@@ -132,7 +132,7 @@ func (s snapshot) put(p, content string) {
 }
 
 func (s snapshot) infer(app *argo.App) *inputs.Set {
-	return At(s.store(), NewCache(), "/", Options{Namespace: "argocd"}).Reading(context.Background(), app, 0, 0)
+	return At(s.store(), NewCache(), "/", Options{Namespace: "argocd"}).Inputs(context.Background(), app, 0, 0)
 }
 
 func decodeApp(t testing.TB, text string) *argo.App {

@@ -120,7 +120,7 @@ func TestValuesStayWithTheirApp(t *testing.T) {
 			{"path: app", "app/tags/dev/a"},
 		} {
 			app := appWith(t, c.source)
-			if set := commit.Reading(t.Context(), app, 0, 0); !set.Matches(added(c.reads)) || set.ID() != files.infer(app).ID() {
+			if set := commit.Inputs(t.Context(), app, 0, 0); !set.Matches(added(c.reads)) || set.ID() != files.infer(app).ID() {
 				t.Errorf("%s: got %q, want %s and the same rules as on its own", c.source, describe(set), c.reads)
 			}
 		}

@@ -17,9 +17,9 @@ var PathAnnotations = []string{
 	argo.PathsAnnotation, argo.ExtraPathsAnnotation,
 }
 
-// Reading is what one source reads from one repository. A Helm source with
+// SourceInputs is what one source reads from one repository. A Helm source with
 // $ref value files has a reading in its own repository and one in each ref's.
-type Reading struct {
+type SourceInputs struct {
 	// By is the index of the source that renders, and From that of the source
 	// whose repository and revision the files come from.
 	By, From int
@@ -34,23 +34,23 @@ type Reading struct {
 	// Inferred is nil until the repository has been read.
 	Inferred *Set
 
-	// Sight holds manifest-generate-paths as Argo CD reads it for this source.
+	// ArgoPaths holds manifest-generate-paths as Argo CD reads it for this source.
 	// When there is any, Argo CD reuses its cached manifests unless it sees a change in them.
-	Sight []string
+	ArgoPaths []string
 }
 
-// Readings returns what an app's annotations say about the repository of one source.
-func Readings(app *argo.App, from int) []Reading {
+// Declared returns what an app's annotations say about the repository of one source.
+func Declared(app *argo.App, from int) []SourceInputs {
 	source := app.Source(from)
 	if app.Dry != nil && from != argo.DrySource {
 		dir, _ := Join("", source.Path)
-		r := Reading{By: from, From: from, Annotated: true, Declared: NewSet("syncSource.path", []Rule{Tree(dir)}, nil, "")}
+		r := SourceInputs{By: from, From: from, Annotated: true, Declared: NewSet("syncSource.path", []Rule{Tree(dir)}, nil, "")}
 		if app.Annotations.Get(argo.GeneratePathsAnnotation) != "" {
-			r.Sight = []string{dir}
+			r.ArgoPaths = []string{dir}
 		}
-		return []Reading{r}
+		return []SourceInputs{r}
 	}
-	readings := []Reading{declare(app, from, from)}
+	readings := []SourceInputs{declare(app, from, from)}
 	if source.Ref == "" {
 		return readings
 	}
@@ -73,13 +73,13 @@ func RefFiles(source *argo.Source, ref string) []string {
 	return files
 }
 
-func declare(app *argo.App, by, from int) Reading {
-	r := Reading{By: by, From: from}
+func declare(app *argo.App, by, from int) SourceInputs {
+	r := SourceInputs{By: by, From: from}
 	source := app.Source(by)
 	d := declaration{annotations: app.Annotations, refOnly: source.RefOnly()}
 	d.dir, _ = Join("", source.Path)
 	if !d.refOnly {
-		r.Sight = sight(app.Annotations.Get(argo.GeneratePathsAnnotation), source.Path)
+		r.ArgoPaths = sight(app.Annotations.Get(argo.GeneratePathsAnnotation), source.Path)
 	}
 	r.Always, r.Annotated = d.read()
 	if by != from {
@@ -220,9 +220,9 @@ func sight(annotation, sourcePath string) []string {
 	return paths
 }
 
-// InSight reports whether Argo CD's own reading of manifest-generate-paths covers a file.
-func (r *Reading) InSight(file string) bool {
-	for _, entry := range r.Sight {
+// InArgoPaths reports whether Argo CD's own reading of manifest-generate-paths covers a file.
+func (r *SourceInputs) InArgoPaths(file string) bool {
+	for _, entry := range r.ArgoPaths {
 		if dir, inside := Join("", entry); inside && Under(file, dir) {
 			return true
 		}
@@ -237,10 +237,10 @@ func (r *Reading) InSight(file string) bool {
 // for a push to one of its sources, given a payload that lists every file.
 func StockRefreshes(app *argo.App, from int, changes []repo.Change) bool {
 	source := app.Source(from)
-	r := Reading{Sight: sight(app.Annotations.Get(argo.GeneratePathsAnnotation), source.Path)}
+	r := SourceInputs{ArgoPaths: sight(app.Annotations.Get(argo.GeneratePathsAnnotation), source.Path)}
 	if app.Dry != nil && from != argo.DrySource {
-		r.Sight = []string{source.Path}
+		r.ArgoPaths = []string{source.Path}
 	}
-	return len(r.Sight) == 0 || len(changes) == 0 ||
-		slices.ContainsFunc(changes, func(c repo.Change) bool { return !c.Dir && r.InSight(c.Path) })
+	return len(r.ArgoPaths) == 0 || len(changes) == 0 ||
+		slices.ContainsFunc(changes, func(c repo.Change) bool { return !c.Dir && r.InArgoPaths(c.Path) })
 }

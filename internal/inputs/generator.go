@@ -12,12 +12,12 @@ import (
 )
 
 // Generator returns what an ApplicationSet's Git generator sees.
-func Generator(g *argo.GitGenerator) Reading {
-	r := Reading{Annotated: true}
+func Generator(g *argo.GitGenerator) SourceInputs {
+	r := SourceInputs{Annotated: true}
 	var rules []Rule
 	for _, p := range append(g.Directories[:len(g.Directories):len(g.Directories)], g.Files...) {
 		if argo.Templated(p.Path) || g.Floating() {
-			return Reading{Inferred: Unsure("its Git generator is templated")}
+			return SourceInputs{Inferred: Unsure("its Git generator is templated")}
 		}
 	}
 	for _, p := range g.Directories {

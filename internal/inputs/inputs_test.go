@@ -70,15 +70,15 @@ func TestAnnotations(t *testing.T) {
 		{"extra paths add", generatePaths + "., " + argo.ExtraPathsAnnotation + ": /x", oneSource, "apps/a/x x/y", "y"},
 	} {
 		app := decodeApp(t, c.annotations, c.spec)
-		var readings []Reading
+		var readings []SourceInputs
 		for _, i := range app.SourceIndexes() {
-			readings = append(readings, Readings(app, i)...)
+			readings = append(readings, Declared(app, i)...)
 		}
-		if slices.ContainsFunc(readings, func(r Reading) bool { return !r.Annotated || r.Invalid != "" }) {
+		if slices.ContainsFunc(readings, func(r SourceInputs) bool { return !r.Annotated || r.Invalid != "" }) {
 			t.Errorf("%s: not all readings are validly annotated: %+v", c.name, readings)
 		}
 		check(t, c.name, func(change repo.Change) bool {
-			return slices.ContainsFunc(readings, func(r Reading) bool { return r.Declared.Matches(change) })
+			return slices.ContainsFunc(readings, func(r SourceInputs) bool { return r.Declared.Matches(change) })
 		}, c.yes, c.no)
 	}
 }
@@ -88,7 +88,7 @@ func TestInvalidAnnotations(t *testing.T) {
 		generatePaths + "../../..", generatePaths + "'a['", generatePaths + `"a\nb"`, argo.PathsAnnotation + ": /a", argo.PathOnlyAnnotation + ": maybe",
 	} {
 		name, _, _ := strings.Cut(annotations, ":")
-		if invalid := Readings(decodeApp(t, annotations, oneSource), 0)[0].Invalid; !strings.HasPrefix(invalid, name) {
+		if invalid := Declared(decodeApp(t, annotations, oneSource), 0)[0].Invalid; !strings.HasPrefix(invalid, name) {
 			t.Errorf("%s: Invalid = %q", annotations, invalid)
 		}
 	}
@@ -114,7 +114,7 @@ func TestGenerator(t *testing.T) {
 	deep := Generator(&argo.GitGenerator{Files: paths{{Path: "envs/**/config.json"}}})
 	check(t, "either way to expand **", deep.Declared.Matches, "envs/config.json envs/a/b/config.json", "config.json")
 	for _, g := range []argo.GitGenerator{{Files: paths{{Path: "{{path}}/a"}}}, {Revision: "{{branch}}", Directories: paths{{Path: "*"}}}} {
-		if r := Generator(&g); r.Annotated || r.Inferred.Doubt() == "" {
+		if r := Generator(&g); r.Annotated || r.Inferred.NotSure() == "" {
 			t.Errorf("%+v is templated, and must be in doubt", g)
 		}
 	}

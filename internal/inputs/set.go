@@ -85,8 +85,8 @@ func (s *Set) Rules() []Rule { return s.rules }
 // Uses returns the sets that it includes.
 func (s *Set) Uses() []*Set { return s.uses }
 
-// Doubt says why the set may leave out an input; it is empty when the set is complete.
-func (s *Set) Doubt() string {
+// NotSure says why the set may leave out an input; it is empty when the set is complete.
+func (s *Set) NotSure() string {
 	if s == nil {
 		return ""
 	}

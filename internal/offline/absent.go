@@ -12,7 +12,7 @@ import (
 func (s *Scope) absent() (names []string) {
 	for _, sub := range s.subjects {
 		for p, r := range sub.readings {
-			if p.app == nil || r.Inferred == nil || r.Inferred.Doubt() != "" || r.By != r.From {
+			if p.app == nil || r.Inferred == nil || r.Inferred.NotSure() != "" || r.By != r.From {
 				continue
 			}
 			// Inference stops at a missing path, with one rule for whatever appears there.

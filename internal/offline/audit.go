@@ -134,7 +134,7 @@ func auditApp(sub *subject, files *listing) AppAudit {
 		}
 	}
 	slices.Sort(a.Omitted)
-	if a.Detail = inferred.Doubt(); a.Detail == "" {
+	if a.Detail = inferred.NotSure(); a.Detail == "" {
 		right := suggest(sub, inferred, files, isInput)
 		if annotated && !always {
 			a.findExcess(declared, right, files)

@@ -21,7 +21,7 @@ type subject struct {
 
 type part struct {
 	follower
-	readings []inputs.Reading
+	readings []inputs.SourceInputs
 }
 
 // subjects groups followers by name, sorted. Files may give two objects one name.
@@ -32,9 +32,9 @@ func subjects(followers []follower) []*subject {
 		p := part{follower: f}
 		var key argo.Key
 		if f.app != nil {
-			key, p.readings = f.app.Key, inputs.Readings(f.app, f.source)
+			key, p.readings = f.app.Key, inputs.Declared(f.app, f.source)
 		} else {
-			key, p.readings = f.set.Key, []inputs.Reading{inputs.Generator(f.generator)}
+			key, p.readings = f.set.Key, []inputs.SourceInputs{inputs.Generator(f.generator)}
 		}
 		if byKey[key] == nil {
 			byKey[key] = &subject{key: key}
@@ -49,7 +49,7 @@ func subjects(followers []follower) []*subject {
 func (s *subject) name() string { return s.key.Namespace + "/" + s.key.Name }
 
 // readings visits each of the subject's readings.
-func (s *subject) readings(yield func(*part, *inputs.Reading) bool) {
+func (s *subject) readings(yield func(*part, *inputs.SourceInputs) bool) {
 	for i := range s.parts {
 		for j := range s.parts[i].readings {
 			if !yield(&s.parts[i], &s.parts[i].readings[j]) {
@@ -65,8 +65,8 @@ func (s *Scope) inferAt(ctx context.Context, commit string, since *decide.Diff) 
 	at := infer.At(s.clone, s.cache, commit, s.opts.Infer)
 	for _, sub := range s.subjects {
 		for p, r := range sub.readings {
-			if p.app != nil && (r.Inferred == nil || r.Inferred.Doubt() != "" || since.Touches(r.Inferred)) {
-				r.Inferred = at.Reading(ctx, p.app, r.By, r.From)
+			if p.app != nil && (r.Inferred == nil || r.Inferred.NotSure() != "" || since.Touches(r.Inferred)) {
+				r.Inferred = at.Inputs(ctx, p.app, r.By, r.From)
 			}
 		}
 		if ctx.Err() != nil {

@@ -238,7 +238,7 @@ func (n *Node) follow(ctx context.Context) error {
 		}
 		n.share(false)
 		n.stopEngine()
-		if err := n.publish(ctx, message{Resync: true, Debts: n.debtsCopy()}); err != nil {
+		if err := n.publish(ctx, message{Resync: true, Pending: n.debtsCopy()}); err != nil {
 			n.become(Alone)
 			return err
 		}

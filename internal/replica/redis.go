@@ -200,7 +200,7 @@ func (s *Store) load(ctx context.Context) (*stored, error) {
 		return nil, err
 	}
 	st := &stored{
-		Saved: tracker.Saved{Cursors: map[string]tracker.Cursor{}, Debts: map[string]decide.Type{}},
+		Saved: tracker.Saved{Cursors: map[string]tracker.Cursor{}, Pending: map[string]decide.Type{}},
 		holds: slices.Concat(decode[[]journal.Hold](holds.Val())...), position: cmp.Or(position.Val(), "0"),
 	}
 	for line, text := range cursors.Val() {
@@ -209,8 +209,8 @@ func (s *Store) load(ctx context.Context) (*stored, error) {
 		}
 	}
 	for app, owed := range debts.Val() {
-		if st.Debts[app] = decide.Hard; owed == string(decide.Normal) {
-			st.Debts[app] = decide.Normal
+		if st.Pending[app] = decide.Hard; owed == string(decide.Normal) {
+			st.Pending[app] = decide.Normal
 		}
 	}
 	return st, nil

@@ -74,7 +74,7 @@ func start(t *testing.T, server *miniredis.Miniredis) *replica {
 	}})
 	r.Node = New(Config{Redis: client, Prefix: "winnow:argocd", Log: slog.New(slog.DiscardHandler), Metrics: metrics.New(prometheus.NewRegistry()),
 		Start: func(saved tracker.Saved, _ []journal.Hold) Engine {
-			r.heard <- fmt.Sprint("start ", saved.Cursors, saved.Debts)
+			r.heard <- fmt.Sprint("start ", saved.Cursors, saved.Pending)
 			return r
 		}})
 	ctx, cancel := context.WithCancel(context.Background())
@@ -126,9 +126,9 @@ func TestTheLeaderGetsEveryDeliveryAndHandsOverItsState(t *testing.T) {
 	first.hears(t, "deliver big: its file list is too long to pass between replicas")
 
 	first.SaveCursor("line", tracker.Cursor{Tip: "tip"})
-	first.SaveDebt("argocd/a", decide.Hard)
-	first.SaveDebt("argocd/b", decide.Normal)
-	first.SaveDebt("argocd/b", decide.Skip)
+	first.SavePending("argocd/a", decide.Hard)
+	first.SavePending("argocd/b", decide.Normal)
+	first.SavePending("argocd/b", decide.Skip)
 	first.stop()
 	second.submit(t, "between")
 	second.hears(t, "start map[line:{ tip }] map[argocd/a:hard]")
@@ -146,7 +146,7 @@ func TestAReplicaThatIsCutOffActsAloneAndRejoins(t *testing.T) {
 	other.cut.Store(true)
 	other.submit(t, "alone")
 	other.hears(t, "deliver alone")
-	other.SaveDebt("argocd/a", decide.Hard)
+	other.SavePending("argocd/a", decide.Hard)
 	other.cut.Store(false)
 	other.hears(t, "stop")
 	leader.hears(t, "resync map[argocd/a:hard]")
@@ -173,7 +173,7 @@ func TestAnEmptiedRedisIsFilledAgain(t *testing.T) {
 	server := miniredis.RunT(t)
 	r := start(t, server)
 	r.hears(t, fresh)
-	r.SaveDebt("argocd/a", decide.Hard)
+	r.SavePending("argocd/a", decide.Hard)
 	server.FlushAll()
 	r.hears(t, "resync map[]")
 	if r.stop(); server.HGet(r.keys.debts, "argocd/a") != "hard" {

@@ -86,8 +86,8 @@ func (s *Store) SaveCursor(line string, c tracker.Cursor) {
 	s.edit(func() { save(s.cursors, &s.changes.cursors, s.shared, line, c) })
 }
 
-// SaveDebt implements tracker.Memory.
-func (s *Store) SaveDebt(app string, t decide.Type) {
+// SavePending implements tracker.Memory.
+func (s *Store) SavePending(app string, t decide.Type) {
 	s.edit(func() { save(s.debts, &s.changes.debts, s.shared, app, t) })
 }
 
@@ -119,25 +119,25 @@ type stored struct {
 }
 
 func (st *stored) debtsOtherThan(known map[string]decide.Type) map[string]decide.Type {
-	maps.DeleteFunc(st.Debts, func(app string, t decide.Type) bool { return known[app] == t })
-	return st.Debts
+	maps.DeleteFunc(st.Pending, func(app string, t decide.Type) bool { return known[app] == t })
+	return st.Pending
 }
 
 func (s *Store) adopt(st *stored) {
 	s.edit(func() {
 		s.cursors, s.debts, s.holds, s.changes = map[string]tracker.Cursor{}, map[string]decide.Type{}, st.holds, changes{}
 		maps.Copy(s.cursors, st.Cursors)
-		maps.Copy(s.debts, st.Debts)
+		maps.Copy(s.debts, st.Pending)
 	})
 }
 
 func (s *Store) saved() (tracker.Saved, []journal.Hold) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return tracker.Saved{Cursors: maps.Clone(s.cursors), Debts: maps.Clone(s.debts)}, s.holds
+	return tracker.Saved{Cursors: maps.Clone(s.cursors), Pending: maps.Clone(s.debts)}, s.holds
 }
 
 func (s *Store) debtsCopy() map[string]decide.Type {
 	saved, _ := s.saved()
-	return saved.Debts
+	return saved.Pending
 }

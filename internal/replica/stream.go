@@ -18,8 +18,8 @@ import (
 type message struct {
 	Delivery *webhook.Delivery `json:"delivery,omitempty"`
 	// Resync comes from a replica that has acted alone, with the refreshes that it still owed.
-	Resync bool                   `json:"resync,omitempty"`
-	Debts  map[string]decide.Type `json:"debts,omitempty"`
+	Resync  bool                   `json:"resync,omitempty"`
+	Pending map[string]decide.Type `json:"debts,omitempty"`
 }
 
 const (
@@ -72,7 +72,7 @@ func (n *Node) read(ctx context.Context, position string) {
 			var m message
 			text, _ := entry.Values[messageField].(string)
 			if err := json.Unmarshal([]byte(text), &m); err != nil || m.Delivery == nil {
-				n.engine.Resync(m.Debts)
+				n.engine.Resync(m.Pending)
 			} else {
 				n.engine.Deliver(m.Delivery)
 			}

@@ -55,7 +55,7 @@ func (s *Server) inputs(ctx context.Context, app *argo.App) ([]status.SourceInpu
 		if !source.Tracked() {
 			continue
 		}
-		in := status.SourceInputs{Index: i, Repo: repo.KeyOf(source.RepoURL), Target: source.Target().String(), Readings: inputs.Readings(app, i)}
+		in := status.SourceInputs{Index: i, Repo: repo.KeyOf(source.RepoURL), Target: source.Target().String(), Readings: inputs.Declared(app, i)}
 		if s.pool != nil {
 			errs = append(errs, s.infer(ctx, app, s.config.Load().policy.Grant(source.RepoURL, app.Project, app.Namespace), &in))
 		}
@@ -89,7 +89,7 @@ func (s *Server) infer(ctx context.Context, app *argo.App, grant *access.Grant, 
 	}
 	commit := infer.At(git, infer.NewCache(), tip, infer.Options{Namespace: s.client.Namespace, Aliases: s.settings().Aliases})
 	for i, r := range in.Readings {
-		in.Readings[i].Inferred = commit.Reading(ctx, app, r.By, r.From)
+		in.Readings[i].Inferred = commit.Inputs(ctx, app, r.By, r.From)
 	}
 	return nil
 }

@@ -56,7 +56,7 @@ func (r *request) inputs(s subject) *Inputs {
 	switch {
 	case s.set != nil:
 		for i, source := range s.sources {
-			sources = append(sources, SourceInputs{Repo: source.Repo, Target: source.Target, Readings: []inputs.Reading{inputs.Generator(&s.set.Generators[i])}})
+			sources = append(sources, SourceInputs{Repo: source.Repo, Target: source.Target, Readings: []inputs.SourceInputs{inputs.Generator(&s.set.Generators[i])}})
 		}
 	case s.app != nil:
 		ctx, cancel := context.WithTimeout(r.Context(), inputsTimeout)

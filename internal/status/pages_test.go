@@ -126,7 +126,7 @@ func TestInputsAreBounded(t *testing.T) {
 	for i := range rules {
 		rules[i] = inputs.File(fmt.Sprint(i))
 	}
-	got := describe(SourceInputs{Readings: []inputs.Reading{{Inferred: inputs.NewSet("", rules, nil, "")}}})
+	got := describe(SourceInputs{Readings: []inputs.SourceInputs{{Inferred: inputs.NewSet("", rules, nil, "")}}})
 	if len(got.Groups[0].Paths) != inputPaths || got.More != 7 {
 		t.Errorf("%d paths and %d more", len(got.Groups[0].Paths), got.More)
 	}

@@ -35,7 +35,7 @@ type SourceInputs struct {
 	Repo  repo.Key
 	// Target is the revision that the source follows, and Commit the one that was read.
 	Target, Commit string
-	Readings       []inputs.Reading
+	Readings       []inputs.SourceInputs
 }
 
 // Info describes the replica that answers.

@@ -94,7 +94,7 @@ func (w *world) hold(app, message string) {
 
 func (w *world) inputs(_ context.Context, app *argo.App) ([]SourceInputs, error) {
 	source := app.Sources[0]
-	in := SourceInputs{Repo: repo.KeyOf(source.RepoURL), Target: source.TargetRevision, Readings: inputs.Readings(app, 0)}
+	in := SourceInputs{Repo: repo.KeyOf(source.RepoURL), Target: source.TargetRevision, Readings: inputs.Declared(app, 0)}
 	if w.inputsErr == nil {
 		base := inputs.NewSet("lib/kustomization.yaml", []inputs.Rule{inputs.File("lib/role.yaml"), inputs.Probe("lib/charts")}, nil, "")
 		in.Commit = commit("9")

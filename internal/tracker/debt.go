@@ -122,7 +122,7 @@ func (t *Tracker) Begin(key argo.Key) (Request, bool) {
 		return Request{}, false
 	}
 	t.touch(s)
-	if !s.state().Owed {
+	if !s.state().Pending {
 		return Request{}, false
 	}
 	var req Request

@@ -241,7 +241,7 @@ func (t *Tracker) levelUp(l *line) {
 
 // forget drops the inferred inputs of a member once one of them has changed, since they cannot be read again now.
 func (t *Tracker) forget(m *member, diff *decide.Diff) {
-	if !slices.ContainsFunc(m.readings, func(r inputs.Reading) bool {
+	if !slices.ContainsFunc(m.readings, func(r inputs.SourceInputs) bool {
 		return m.owner.app != nil && r.Inferred != nil && diff.Touches(r.Inferred)
 	}) {
 		return

@@ -101,7 +101,7 @@ func (s *sweep) judgeOwn(q inquiry, target repo.Target, mv *move, v *verdict) {
 // judgeSteps looks for changes that Argo CD passed over on its way to the compared commit.
 func (s *sweep) judgeSteps(q inquiry, mv *move, v *verdict) {
 	steps := v.steps
-	filtered := slices.ContainsFunc(v.readings, func(r inputs.Reading) bool { return len(r.Sight) > 0 })
+	filtered := slices.ContainsFunc(v.readings, func(r inputs.SourceInputs) bool { return len(r.ArgoPaths) > 0 })
 	if v.stale && v.own && filtered && mv.diff != nil && mv.diff.Known() && v.compared == mv.tip {
 		// No leader watched it get there from the stored cursor.
 		steps = append(slices.Clip(steps), step{from: mv.from, to: mv.tip, optional: true})

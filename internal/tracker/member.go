@@ -21,7 +21,7 @@ type member struct {
 	// line is nil for a generator whose repository or revision is a template.
 	line *line
 	// readings is replaced, never edited, since sweeps read it without the lock.
-	readings []inputs.Reading
+	readings []inputs.SourceInputs
 	// stale is set while its inputs have yet to be inferred at the cursor.
 	stale bool
 	// unseen marks a generator that may have missed a push before winnow started.
@@ -68,7 +68,7 @@ func (m *member) addStep(s step) {
 
 // filtered reports whether Argo CD decides by its own diff whether to render the source again.
 func (m *member) filtered() bool {
-	return slices.ContainsFunc(m.readings, func(r inputs.Reading) bool { return len(r.Sight) > 0 })
+	return slices.ContainsFunc(m.readings, func(r inputs.SourceInputs) bool { return len(r.ArgoPaths) > 0 })
 }
 
 // unsettled reports whether the cursor says nothing about it.
@@ -123,7 +123,7 @@ func (t *Tracker) leave(m *member) {
 }
 
 // file replaces a member's readings, in the index too.
-func (m *member) file(readings []inputs.Reading) {
+func (m *member) file(readings []inputs.SourceInputs) {
 	paths, old := &m.line.paths, m.readings
 	readings = slices.Clone(readings)
 	kept := map[inputs.ID]bool{}

@@ -21,21 +21,21 @@ type State struct {
 	App *argo.App
 	Set *argo.AppSet
 
-	// Owed is set when Begin has a refresh to give.
-	Owed bool
-	// Crowd is how many refreshes the same push asked for.
-	Crowd int
+	// Pending is set when Begin has a refresh to give.
+	Pending bool
+	// PushSize is how many refreshes the same push asked for.
+	PushSize int
 	// NotBefore is when a retry is due.
 	NotBefore time.Time
-	// Doubt says why Argo CD's comparison may be out of date. It is empty when the rule asks nothing.
-	Doubt string
+	// Outdated says why Argo CD's comparison may be out of date. It is empty when the rule asks nothing.
+	Outdated string
 
 	// Remotes are the ids of the remotes that it follows through Git.
 	Remotes []string
 	// Since is the clock when its compared commits or its debt last changed.
 	Since uint64
-	// Unheard is set when, with no Git to ask, Argo CD has compared it at a commit that no webhook announced.
-	Unheard bool
+	// Unannounced is set when, with no Git to ask, Argo CD has compared it at a commit that no webhook announced.
+	Unannounced bool
 }
 
 // Meta returns the app's or the set's metadata, or nil.
@@ -69,13 +69,13 @@ type Cursor struct {
 // that cannot be worked out again from Kubernetes and Git.
 type Saved struct {
 	Cursors map[string]Cursor
-	Debts   map[string]decide.Type
+	Pending map[string]decide.Type
 }
 
 // Memory keeps a Saved current. A zero value deletes. No method blocks.
 type Memory interface {
 	SaveCursor(line string, c Cursor)
-	SaveDebt(app string, t decide.Type)
+	SavePending(app string, t decide.Type)
 }
 
 func (l *line) id() string { return l.remote.ID + " " + l.target.TagPrefix + " " + l.target.Revision }
@@ -93,7 +93,7 @@ func (t *Tracker) publish() {
 		update.States = append(update.States, s.state())
 		if durable := s.durable(); durable != s.saved {
 			s.saved = durable
-			t.cfg.Memory.SaveDebt(s.key.String(), durable)
+			t.cfg.Memory.SavePending(s.key.String(), durable)
 		}
 	}
 	// After the debts, so that a cursor is never stored without those that its move caused.
@@ -114,24 +114,24 @@ func (s *subject) state() State {
 	state := State{Key: s.key, App: s.app, Set: s.set, Since: s.since}
 	for _, m := range s.members {
 		if d := m.debt; d != nil && !d.suspended {
-			if !state.Owed || d.notBefore.Before(state.NotBefore) {
+			if !state.Pending || d.notBefore.Before(state.NotBefore) {
 				state.NotBefore = d.notBefore
 			}
-			if !state.Owed || d.crowd < state.Crowd {
-				state.Crowd = d.crowd
+			if !state.Pending || d.crowd < state.PushSize {
+				state.PushSize = d.crowd
 			}
-			state.Owed = true
+			state.Pending = true
 		}
 		switch {
 		case m.debt != nil || m.sent != nil:
-			state.Doubt = "it awaits a refresh"
-		case state.Doubt != "":
+			state.Outdated = "it awaits a refresh"
+		case state.Outdated != "":
 		case m.abandoned:
-			state.Doubt = "its refresh was given up"
+			state.Outdated = "its refresh was given up"
 		case m.dirty() && m.line.remote.failure != "":
-			state.Doubt = "its repository is out of reach"
+			state.Outdated = "its repository is out of reach"
 		case m.dirty():
-			state.Doubt = "it is being checked against Git"
+			state.Outdated = "it is being checked against Git"
 		}
 		if m.line == nil {
 			continue
@@ -140,7 +140,7 @@ func (s *subject) state() State {
 			state.Remotes = append(state.Remotes, r.ID)
 		}
 		_, unheard := m.line.unheard[m]
-		state.Unheard = state.Unheard || unheard
+		state.Unannounced = state.Unannounced || unheard
 	}
 	return state
 }

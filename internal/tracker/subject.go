@@ -41,10 +41,10 @@ func (t *Tracker) Seed(apps []*argo.App, sets []*argo.AppSet) {
 	for _, set := range sets {
 		t.setAppSet(set)
 	}
-	for name := range t.cfg.Saved.Debts { // Those that still hold are saved again.
-		t.cfg.Memory.SaveDebt(name, decide.Skip)
+	for name := range t.cfg.Saved.Pending { // Those that still hold are saved again.
+		t.cfg.Memory.SavePending(name, decide.Skip)
 	}
-	t.resume(t.cfg.Saved.Debts)
+	t.resume(t.cfg.Saved.Pending)
 	for _, r := range t.remotes {
 		for _, l := range r.lines {
 			t.levelUp(l)
@@ -187,7 +187,7 @@ func (t *Tracker) sources(s *subject) []*member {
 		if !source.Tracked() {
 			continue
 		}
-		m := &member{owner: s, source: i, readings: inputs.Readings(app, i), compared: app.Compared(i), stale: true}
+		m := &member{owner: s, source: i, readings: inputs.Declared(app, i), compared: app.Compared(i), stale: true}
 		m.line, m.first = t.line(t.grant(s, source.RepoURL), source.Target()), m.compared
 		if t.seeded && !app.Status.Current {
 			m.grace = time.Now().Add(grace)
@@ -211,7 +211,7 @@ func (t *Tracker) generators(s *subject) []*member {
 	var members []*member
 	for i := range s.set.Generators {
 		g := &s.set.Generators[i]
-		m := &member{owner: s, source: i, readings: []inputs.Reading{inputs.Generator(g)}}
+		m := &member{owner: s, source: i, readings: []inputs.SourceInputs{inputs.Generator(g)}}
 		switch {
 		case g.Floating():
 		case g.Target().Pinned():

@@ -54,7 +54,7 @@ type move struct {
 type verdict struct {
 	app      *argo.App
 	source   int
-	readings []inputs.Reading
+	readings []inputs.SourceInputs
 	compared string
 	// marked is the clock of the dirty mark that the sweep answers, or 0.
 	marked    uint64
@@ -261,7 +261,7 @@ func (s *sweep) infer(ctx context.Context, cache *infer.Cache) error {
 		}
 		readings := slices.Clone(v.readings)
 		for i, r := range readings {
-			readings[i].Inferred = commits[mv.tip].Reading(ctx, v.app, r.By, r.From)
+			readings[i].Inferred = commits[mv.tip].Inputs(ctx, v.app, r.By, r.From)
 		}
 		if mv.diff != nil && v.stale {
 			v.onMove = decide.Source(readings, mv.diff, s.opts)
@@ -281,7 +281,7 @@ func (v *verdict) outdated(diff *decide.Diff) bool {
 	if v.app == nil || v.app.Dry != nil && v.source != argo.DrySource {
 		return false
 	}
-	return v.stale || diff != nil && slices.ContainsFunc(v.readings, func(r inputs.Reading) bool {
-		return diff.Touches(r.Inferred) || !r.Annotated && r.Inferred.Doubt() != ""
+	return v.stale || diff != nil && slices.ContainsFunc(v.readings, func(r inputs.SourceInputs) bool {
+		return diff.Touches(r.Inferred) || !r.Annotated && r.Inferred.NotSure() != ""
 	})
 }

@@ -25,8 +25,8 @@ const url = "https://git.example.com/org/fleet"
 
 type forgetful struct{}
 
-func (forgetful) SaveCursor(string, Cursor)    {}
-func (forgetful) SaveDebt(string, decide.Type) {}
+func (forgetful) SaveCursor(string, Cursor)       {}
+func (forgetful) SavePending(string, decide.Type) {}
 
 func seeded(apps ...*argo.App) (*Tracker, *journal.Memory) {
 	store, defaults := journal.NewMemory(), settings.Default()

@@ -146,7 +146,7 @@ func (w *world) add(name string, annotations ...string) *app {
 func (w *world) forget() {
 	w.savedMu.Lock()
 	defer w.savedMu.Unlock()
-	w.saved = tracker.Saved{Cursors: map[string]tracker.Cursor{}, Debts: map[string]decide.Type{}}
+	w.saved = tracker.Saved{Cursors: map[string]tracker.Cursor{}, Pending: map[string]decide.Type{}}
 }
 
 func (w *world) SaveCursor(line string, c tracker.Cursor) {
@@ -157,11 +157,11 @@ func (w *world) SaveCursor(line string, c tracker.Cursor) {
 	}
 }
 
-func (w *world) SaveDebt(app string, t decide.Type) {
+func (w *world) SavePending(app string, t decide.Type) {
 	w.savedMu.Lock()
 	defer w.savedMu.Unlock()
-	if w.saved.Debts[app] = t; t == decide.Skip {
-		delete(w.saved.Debts, app)
+	if w.saved.Pending[app] = t; t == decide.Skip {
+		delete(w.saved.Pending, app)
 	}
 }
 
@@ -176,7 +176,7 @@ func (w *world) start() {
 	w.savedMu.Lock()
 	cfg := tracker.Config{
 		Grant: policy.Grant, Settings: w.settings.Load, Poll: w.pollEvery, Namespace: "argocd", Shadow: w.shadow, Notify: r.Notify, Journal: j,
-		Memory: w, Saved: tracker.Saved{Cursors: maps.Clone(w.saved.Cursors), Debts: maps.Clone(w.saved.Debts)},
+		Memory: w, Saved: tracker.Saved{Cursors: maps.Clone(w.saved.Cursors), Pending: maps.Clone(w.saved.Pending)},
 	}
 	w.savedMu.Unlock()
 	if !w.noGit {
