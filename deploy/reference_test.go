@@ -31,7 +31,8 @@ func TestTheDocsListEveryMetricAndAlert(t *testing.T) {
 func TestTheSchemaKnowsEverySetting(t *testing.T) {
 	var want []string
 	for _, field := range settings.Fields() {
-		if field.Name != "teardown-guard" { // The value teardownGuard sets it, along with the policy.
+		// The values teardownGuard and syncGate set these two, each along with its policy.
+		if field.Name != "teardown-guard" && field.Name != "sync-gate" {
 			want = append(want, field.Name)
 		}
 	}

@@ -30,7 +30,7 @@ func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io
 	root.SetErr(stderr)
 	if err := root.ExecuteContext(ctx); err != nil {
 		_, _ = fmt.Fprintln(stderr, "winnow:", strings.Join(strings.Fields(err.Error()), " "))
-		return 1
+		return exitCode(err)
 	}
 	return 0
 }
