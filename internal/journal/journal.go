@@ -24,6 +24,8 @@ type Journal struct {
 	Metrics *metrics.Metrics
 	// Events is nil in shadow mode, which writes nothing to the cluster.
 	Events Recorder
+
+	outages outages
 }
 
 // Push records the verdict on a move of a ref.
@@ -44,22 +46,11 @@ func (j *Journal) Push(p Push) {
 
 // Event records a step in the history of an app or a set.
 func (j *Journal) Event(about *argo.Meta, e Event) {
-	e.Time, e.App = time.Now(), about.String()
+	e.Time = time.Now()
+	e.App = about.String()
 	j.Store.AddEvent(e)
-	level, announce := slog.LevelWarn, true
-	switch e.Kind {
-	case RefreshRequested:
-		level, announce = slog.LevelInfo, false // Argo CD's users see refreshes all day; an Event for each would bury the rest.
-	case RefreshConfirmed:
-		level, announce = slog.LevelDebug, false
-	case HoldEnded, SyncStarted:
-		level = slog.LevelInfo
-	case HoldStarted:
-		if e.Routine {
-			level = slog.LevelInfo
-		}
-	default:
-	}
+
+	level := e.level()
 	kind := "application"
 	if about.Set {
 		kind = "applicationset"
@@ -74,11 +65,28 @@ func (j *Journal) Event(about *argo.Meta, e Event) {
 		attrs = append(attrs, slog.Any("files", e.Files))
 	}
 	j.Log.LogAttrs(context.Background(), level, string(e.Kind), attrs...)
-	if announce && j.Events != nil {
+	if e.announced() && j.Events != nil {
 		message := e.Message
 		if e.Reason != "" {
 			message = e.Reason + ": " + message
 		}
 		j.Events.Record(about, level == slog.LevelWarn, string(e.Kind), message)
 	}
+}
+
+// level is a warning for whatever may call for a person.
+func (e *Event) level() slog.Level {
+	switch {
+	case e.Kind == RefreshConfirmed:
+		return slog.LevelDebug
+	case e.Routine, e.Kind == RefreshRequested, e.Kind == RefChanged, e.Kind == HoldEnded, e.Kind == SyncStarted:
+		return slog.LevelInfo
+	}
+	return slog.LevelWarn
+}
+
+// announced reports whether the event is also a Kubernetes Event. Argo CD's
+// users see refreshes and edits all day, and an Event for each would bury the rest.
+func (e *Event) announced() bool {
+	return e.Kind != RefreshRequested && e.Kind != RefreshConfirmed && e.Kind != RefChanged
 }

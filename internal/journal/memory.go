@@ -51,12 +51,19 @@ func (m *Memory) AddPush(p Push) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.all.Totals.Add(&p)
-	pushes := append(m.all.Pushes, p) //nolint:gocritic // Assigned below, once trimmed.
-	for m.pushBytes += p.Bytes(); len(pushes) > limits.JournalPushes || len(pushes) > 1 && m.pushBytes > limits.JournalPushBytes; {
-		m.pushBytes -= pushes[0].Bytes()
-		pushes[0], pushes = Push{}, pushes[1:]
+	m.all.Pushes = append(m.all.Pushes, p)
+	m.pushBytes += p.Bytes()
+	for m.tooManyPushes() {
+		m.pushBytes -= m.all.Pushes[0].Bytes()
+		m.all.Pushes[0] = Push{} // The array outlives the slice, and must not keep the push's lists.
+		m.all.Pushes = m.all.Pushes[1:]
 	}
-	m.all.Pushes = pushes
+}
+
+// tooManyPushes is never true of the newest push alone, however large it is.
+func (m *Memory) tooManyPushes() bool {
+	count := len(m.all.Pushes)
+	return count > limits.JournalPushes || (count > 1 && m.pushBytes > limits.JournalPushBytes)
 }
 
 // AddEvent implements Store.
@@ -87,7 +94,13 @@ func (m *Memory) SetHolds(holds []Hold) {
 func (m *Memory) Snapshot(context.Context) (*Snapshot, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return &Snapshot{m.all.Totals, reversed(m.all.Pushes), reversed(m.all.Events), reversed(m.all.Deliveries), m.all.Holds}, nil
+	return &Snapshot{
+		Totals:     m.all.Totals,
+		Pushes:     reversed(m.all.Pushes),
+		Events:     reversed(m.all.Events),
+		Deliveries: reversed(m.all.Deliveries),
+		Holds:      m.all.Holds,
+	}, nil
 }
 
 func last[T any](list []T, n int) []T { return list[max(len(list)-n, 0):] }

@@ -54,6 +54,8 @@ type Push struct {
 	// Refreshed and Skipped count Applications, not ApplicationSets.
 	Refreshed int `json:"refreshed"`
 	Skipped   int `json:"skipped"`
+	// Forced is set when a webhook said that After does not descend from Before.
+	Forced bool `json:"forced,omitempty"`
 	// Shadow is set when winnow only watched.
 	Shadow bool `json:"shadow,omitempty"`
 	// Repeat is set when Git judged a push that its payload had already been counted for.
@@ -89,6 +91,15 @@ const (
 	HoldEnded         Kind = "HoldEnded"
 	SyncStarted       Kind = "SyncStarted"
 	SyncOverdue       Kind = "SyncOverdue"
+	// RefChanged says that the app now follows other refs. It makes no Kubernetes Event.
+	RefChanged Kind = "RefChanged"
+)
+
+// The kinds of event that are about a repository, and name no app.
+const (
+	GitUnreachable Kind = "GitUnreachable"
+	// GitReachable with no Remote ends every outage.
+	GitReachable Kind = "GitReachable"
 )
 
 // Event is one step in an app's history.
@@ -102,11 +113,14 @@ type Event struct {
 	Commit  string   `json:"commit,omitempty"`
 	Message string   `json:"message,omitempty"`
 	Files   []string `json:"files,omitempty"`
+	// Repo is a repository's key, and Remote the id of one way to read it. Only events about Git have them.
+	Repo   string `json:"repo,omitempty"`
+	Remote string `json:"remote,omitempty"`
 	// Routine marks a hold that ends by itself, such as waiting for a dependency to sync.
 	Routine bool `json:"-"`
 }
 
-// Delivery is a webhook that was accepted, with one entry per ref.
+// Delivery is a webhook that was accepted, with one entry per ref, or one that was refused.
 type Delivery struct {
 	Time     time.Time `json:"time"`
 	ID       string    `json:"id,omitempty"`
@@ -114,6 +128,8 @@ type Delivery struct {
 	Repo     string    `json:"repo"`
 	Ref      string    `json:"ref"`
 	After    string    `json:"after,omitempty"`
+	// Refused marks one that failed its signature check. It has only a time and a provider.
+	Refused bool `json:"refused,omitempty"`
 }
 
 // Totals sum up every push since Since, including those that the journal has dropped.
