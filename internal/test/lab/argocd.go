@@ -1,12 +1,18 @@
 package lab
 
 import (
+	"context"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
+	"strings"
+	"sync"
 	"testing"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 )
 
 // ArgoBinary returns the Argo CD program that ARGOCD_BIN names, and skips the test when that is unset.
@@ -26,33 +32,74 @@ type ArgoCD struct {
 	Address string
 	// Parts are the processes that have been started.
 	Parts []*Process
+	// Redis holds its caches. RepoServer can be stopped and restarted.
+	Redis      *Redis
+	RepoServer *Process
 
-	t                         testing.TB
-	binary, dir, redis, repos string
-	namespace, kubeconfig     string
+	t          testing.TB
+	binary     string
+	dir        string
+	namespace  string
+	kubeconfig string
+	// repos and repoMetrics are the repo-server's addresses.
+	repos       string
+	repoMetrics string
+	poll        time.Duration
+	env         []string
+	monitor     *renderLog
+}
+
+// ArgoOption changes how an Argo CD is started.
+type ArgoOption func(*ArgoCD)
+
+// WithPoll turns Argo CD's own poll on, as timeout.reconciliation does: it is
+// also the life of the repo-server's cache of refs. There is no jitter.
+func WithPoll(every time.Duration) ArgoOption {
+	return func(a *ArgoCD) {
+		a.poll = every
+		a.env = append(a.env, "ARGOCD_RECONCILIATION_TIMEOUT="+every.String(), "ARGOCD_RECONCILIATION_JITTER=0s")
+	}
+}
+
+// WithEnv gives every part more environment variables, each as NAME=VALUE.
+func WithEnv(variables ...string) ArgoOption {
+	return func(a *ArgoCD) { a.env = append(a.env, variables...) }
 }
 
 // NewArgoCD starts Redis and the repo-server for an Argo CD in a namespace that has its ConfigMaps and Secret.
-func NewArgoCD(t testing.TB, c *Cluster, namespace string) *ArgoCD {
+func NewArgoCD(t testing.TB, c *Cluster, namespace string, options ...ArgoOption) *ArgoCD {
 	t.Helper()
-	a := &ArgoCD{t: t, binary: ArgoBinary(t), namespace: namespace, repos: FreeAddress(t), Address: FreeAddress(t)}
+	a := &ArgoCD{
+		t: t, binary: ArgoBinary(t), namespace: namespace, poll: time.Hour,
+		Address: FreeAddress(t), repos: FreeAddress(t), repoMetrics: FreeAddress(t),
+	}
+	for _, option := range options {
+		option(a)
+	}
 	// Short, since sockets are made in it.
 	dir, err := os.MkdirTemp("", "argo-")
 	Must(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
-	redis := StartRedis(t)
-	a.dir, a.redis, a.Parts = dir, redis.Address, []*Process{redis.Process}
+	a.dir = dir
+	a.Redis = StartRedis(t)
+	a.Parts = []*Process{a.Redis.Process}
 	a.kubeconfig = c.kubeconfig("argocd-"+namespace, c.Token)
 	// The ApplicationSet controller takes its namespace from the context.
 	Must(t, exec.Command("kubectl", "--kubeconfig", a.kubeconfig, "config", "set-context", "--current", "--namespace", namespace).Run())
 	// The repo-server runs a script of this name for a commit's signature. No commit here has one.
-	Must(t, os.Chmod(writeFile(t, dir, "git-verify-wrapper.sh", "#!/bin/sh\n"), 0o700))
+	a.InstallTool("git-verify-wrapper.sh", "#!/bin/sh\n")
 	Must(t, os.Mkdir(filepath.Join(dir, "plugins"), 0o700))
 	// Git asks a program named argocd for credentials.
 	Must(t, os.Symlink(a.binary, filepath.Join(dir, "argocd")))
-	a.start("argocd-repo-server", a.repos, "--address", "127.0.0.1", "--port", port(a.repos), "--redis", a.redis,
-		"--metrics-address", "127.0.0.1", "--metrics-port", port(FreeAddress(t)))
+	a.RepoServer = a.start("argocd-repo-server", a.repos, "--address", "127.0.0.1", "--port", port(a.repos), "--redis", a.Redis.Address,
+		"--metrics-address", "127.0.0.1", "--metrics-port", port(a.repoMetrics))
 	return a
+}
+
+// InstallTool puts a script first on the PATH of Argo CD's parts.
+func (a *ArgoCD) InstallTool(name, script string) {
+	a.t.Helper()
+	Must(a.t, os.Chmod(writeFile(a.t, a.dir, name, script), 0o700))
 }
 
 func (a *ArgoCD) command(role string, args ...string) *exec.Cmd {
@@ -60,6 +107,7 @@ func (a *ArgoCD) command(role string, args ...string) *exec.Cmd {
 	cmd.Env = append(os.Environ(), "ARGOCD_BINARY_NAME="+role, "ARGOCD_FAKE_IN_CLUSTER=true", "ARGOCD_GPG_ENABLED=false",
 		"KUBECONFIG="+a.kubeconfig, "HOME="+a.dir, "TMPDIR="+a.dir, "PATH="+a.dir+string(filepath.ListSeparator)+os.Getenv("PATH"),
 		"ARGOCD_PLUGINSOCKFILEPATH="+a.dir+"/plugins", "ARGOCD_SSH_DATA_PATH="+a.dir, "ARGOCD_TLS_DATA_PATH="+a.dir, "ARGOCD_ASK_PASS_SOCK="+a.dir+"/ask.sock")
+	cmd.Env = append(cmd.Env, a.env...)
 	return cmd
 }
 
@@ -74,16 +122,16 @@ func (a *ArgoCD) start(role, address string, args ...string) *Process {
 func (a *ArgoCD) StartServer(args ...string) *Process {
 	a.t.Helper()
 	return a.start("argocd-server", a.Address, append(args, "--namespace", a.namespace, "--address", "127.0.0.1", "--port", port(a.Address),
-		"--redis", a.redis, "--repo-server", a.repos, "--dex-server", FreeAddress(a.t),
+		"--redis", a.Redis.Address, "--repo-server", a.repos, "--dex-server", FreeAddress(a.t),
 		"--metrics-address", "127.0.0.1", "--metrics-port", port(FreeAddress(a.t)))...)
 }
 
-// StartController starts the application controller, with its own poll set far out.
-func (a *ArgoCD) StartController() *Process {
+// StartController starts the application controller. Without WithPoll, its poll comes once an hour.
+func (a *ArgoCD) StartController(args ...string) *Process {
 	a.t.Helper()
 	metrics := FreeAddress(a.t)
-	return a.start("argocd-application-controller", metrics, "--namespace", a.namespace, "--redis", a.redis, "--repo-server", a.repos,
-		"--commit-server", FreeAddress(a.t), "--metrics-port", port(metrics), "--app-resync", "3600")
+	return a.start("argocd-application-controller", metrics, append(args, "--namespace", a.namespace, "--redis", a.Redis.Address, "--repo-server", a.repos,
+		"--commit-server", FreeAddress(a.t), "--metrics-port", port(metrics), "--app-resync", strconv.Itoa(int(a.poll.Seconds())))...)
 }
 
 // StartSetController starts the ApplicationSet controller.
@@ -106,4 +154,62 @@ func (a *ArgoCD) CPU() (total time.Duration) {
 		total += p.CPU()
 	}
 	return total
+}
+
+// RepoMetric returns the sum of the repo-server's series of a metric that have all the given labels.
+func (a *ArgoCD) RepoMetric(name string, labels ...string) float64 {
+	a.t.Helper()
+	sum, err := (&Winnow{Metrics: "http://" + a.repoMetrics}).Scrape(name, labels...)
+	Must(a.t, err)
+	return sum
+}
+
+// Renders returns how many times manifests have been rendered. The repo-server
+// has no metric for that, but each render ends with a write to the manifest cache.
+func (a *ArgoCD) Renders() int { return len(a.Rendered()) }
+
+// Rendered returns the app of each render so far, in order. It needs CountRenders.
+func (a *ArgoCD) Rendered() []string {
+	a.t.Helper()
+	if a.monitor == nil {
+		a.t.Fatal("CountRenders has not been called")
+	}
+	a.monitor.Lock()
+	defer a.monitor.Unlock()
+	return slices.Clone(a.monitor.apps)
+}
+
+// renderLog is the apps whose manifests were written to the cache.
+type renderLog struct {
+	sync.Mutex
+	apps []string
+}
+
+// CountRenders starts to listen for writes to the manifest cache. A COPY is not one.
+// Call it again after Redis has been restarted.
+func (a *ArgoCD) CountRenders() {
+	a.t.Helper()
+	if a.monitor == nil {
+		a.monitor = &renderLog{}
+	}
+	client := redis.NewClient(&redis.Options{Addr: a.Redis.Address})
+	a.t.Cleanup(func() { _ = client.Close() })
+	Must(a.t, client.ConfigSet(a.t.Context(), "notify-keyspace-events", "E$").Err())
+	writes := client.Subscribe(a.t.Context(), "__keyevent@0__:set")
+	a.t.Cleanup(func() { _ = writes.Close() })
+	_, err := writes.Receive(a.t.Context())
+	Must(a.t, err)
+	go func() {
+		for {
+			write, err := writes.ReceiveMessage(context.Background())
+			if err != nil {
+				return
+			}
+			if fields := strings.Split(write.Payload, "|"); fields[0] == "mfst" {
+				a.monitor.Lock()
+				a.monitor.apps = append(a.monitor.apps, fields[2])
+				a.monitor.Unlock()
+			}
+		}
+	}()
 }
