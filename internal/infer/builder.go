@@ -3,6 +3,7 @@ package infer
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"path"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/argocd-winnow/winnow/internal/inputs"
 	"github.com/argocd-winnow/winnow/internal/limits"
+	"github.com/argocd-winnow/winnow/internal/mirror"
 )
 
 // builder gathers the Set that one file gives rise to.
@@ -28,6 +30,8 @@ type builder struct {
 	rules  []inputs.Rule
 	uses   []*inputs.Set
 	unsure string
+	// outside stands for the first input that is not in Git.
+	outside *inputs.Set
 }
 
 // sub returns a builder for a file that this one's leads to.
@@ -52,7 +56,8 @@ func (b *builder) doubt(format string, args ...any) {
 
 func (b *builder) failed(p string, err error) {
 	b.doubt("%s cannot be read: %s", cmp.Or(p, "the commit"), brief(err.Error()))
-	if b.err == nil {
+	// A file that is too large stays so. It must not hide a failure that another try may mend.
+	if b.err == nil || (errors.Is(b.err, mirror.ErrTooLarge) && !errors.Is(err, mirror.ErrTooLarge)) {
 		b.err = fmt.Errorf("read %s: %w", cmp.Or(p, "the commit"), err)
 	}
 }
@@ -90,7 +95,7 @@ func (b *builder) finish() *inputs.Set {
 	rules := slices.CompactFunc(b.rules, inputs.Rule.Equal)
 
 	seen := map[*inputs.Set]bool{nil: true}
-	uses := slices.DeleteFunc(b.uses, func(s *inputs.Set) bool {
+	uses := slices.DeleteFunc(append(b.uses, b.outside), func(s *inputs.Set) bool {
 		repeated := seen[s]
 		seen[s] = true
 		return repeated

@@ -33,6 +33,7 @@ const (
 	asTemplate
 	asJsonnet
 	asValue
+	asHelmIgnore
 )
 
 type cacheKey struct {

@@ -24,6 +24,10 @@ type chart struct {
 	// files are all of its files, for which only .Files has a use unless Helm renders from them.
 	files []chartFile
 	deps  []*chart
+	// wanted are the dependencies that it declares, and locked those in its lock file.
+	wanted, locked []dependency
+	// ignored are the patterns of its .helmignore.
+	ignored []string
 	// complete remembers the set with what templates read.
 	complete map[variant]*inputs.Set
 }
@@ -79,6 +83,7 @@ func (b *builder) chart(d *directory) *chart {
 	if !described {
 		own.add(inputs.Presence(dir))
 	}
+	own.unpinnedDependencies(c)
 	c.set = own.finish()
 	b.charts[dir] = c
 	return c
@@ -123,6 +128,8 @@ func (b *builder) chartFile(c *chart, file chartFile) {
 	switch {
 	case file.state == inSubmodule && (name == "charts" || strings.HasPrefix(name+"/", "templates/")):
 		templates.readsAny = true
+	case file.name == ".helmignore" && file.state == isFile:
+		c.ignored, _ = parse(b, file.found, asHelmIgnore, parseHelmIgnore)
 	case name == "values.yaml":
 		c.values = append(c.values, file.found)
 	case strings.HasPrefix(name, "templates/"):
@@ -134,26 +141,39 @@ func (b *builder) chartFile(c *chart, file chartFile) {
 			b.doubt("%s is in a submodule, which may name files outside itself", file.path)
 			return
 		}
-		repositories, _ := parse(b, file.found, asDependencies, parseDependencies)
-		for _, repository := range repositories {
-			b.dependency(c, repository)
+		dependencies, _ := parse(b, file.found, asDependencies, parseDependencies)
+		for _, d := range dependencies {
+			b.dependency(c, d.Repository)
+		}
+		if path.Ext(file.name) == ".lock" {
+			c.locked = append(c.locked, dependencies...)
+		} else {
+			c.wanted = append(c.wanted, dependencies...)
 		}
 	}
 }
 
-// parseDependencies returns the repository of each dependency.
-func parseDependencies(data []byte) ([]string, error) {
+// dependency is an entry of Chart.yaml, requirements.yaml or their lock files.
+type dependency struct {
+	Name       string `json:"name"`
+	Version    string `json:"version"`
+	Repository string `json:"repository"`
+}
+
+// isRemote reports whether Helm downloads it. With no repository, it is in charts/.
+func (d dependency) isRemote() bool {
+	return d.Repository != "" && !strings.HasPrefix(d.Repository, "file://")
+}
+
+func parseDependencies(data []byte) ([]dependency, error) {
 	var file struct {
-		Dependencies []struct {
-			Repository string `json:"repository"`
-		} `json:"dependencies"`
+		Dependencies []dependency `json:"dependencies"`
 	}
 	err := decodeYAML(data, &file)
-	var repositories []string
-	for _, d := range file.Dependencies {
-		repositories = append(repositories, strings.TrimSpace(d.Repository))
+	for i, d := range file.Dependencies {
+		file.Dependencies[i].Repository = strings.TrimSpace(d.Repository)
 	}
-	return repositories, err
+	return file.Dependencies, err
 }
 
 func (b *builder) dependency(c *chart, repository string) {
@@ -162,7 +182,7 @@ func (b *builder) dependency(c *chart, repository string) {
 		// With no repository, it is in charts/.
 		if repository != "" {
 			c.opaque = true
-			b.remote(repository)
+			b.sameRepository(repository)
 		}
 		return
 	}

@@ -55,6 +55,7 @@ func (b *builder) helmSource(r *rendering, d *directory) {
 		}
 		for _, f := range b.valueFile(r, r.path, file) {
 			values.add(f)
+			b.valsReferences(f)
 			if i < len(r.source.Helm.ValueFiles) { // The rest are file parameters.
 				// Older versions of Argo CD do not expand patterns.
 				given.files = append(given.files, valueFile{found: f, certain: !isGlob(b.expand(r, file))})
@@ -67,12 +68,25 @@ func (b *builder) helmSource(r *rendering, d *directory) {
 	b.helm(d, values)
 }
 
+// valsReferences records the ref+ values in a value file. They are fetched where helm-secrets stands in for helm.
+func (b *builder) valsReferences(f found) {
+	if f.state != isFile {
+		return
+	}
+	// A builder of its own, because a value file that cannot be read names no other input.
+	reader := b.sub("")
+	if reader.mentions(f).vals || reader.unsure != "" {
+		b.outsideGit("the ref+ values that %s may hold", f.path)
+	}
+}
+
 // valueFile records a value file or a file parameter, and returns the files that it stands for.
 func (b *builder) valueFile(r *rendering, dir, file string) []found {
 	file = b.expand(r, file)
 	if u, err := url.Parse(file); err == nil && u.Scheme != "" {
+		b.outsideGit("the value file %s", shown(file))
 		if u.Scheme == "http" || u.Scheme == "https" {
-			b.remote(file)
+			b.sameRepository(file)
 		} else {
 			// Such as secrets://, which can name files in the repository in its own ways.
 			b.doubt("a Helm plugin reads its %s: value file", u.Scheme)

@@ -57,8 +57,10 @@ func At(objects Objects, cache *Cache, commit string, opts Options) *Commit {
 	}
 }
 
-// Err returns the first failure to read from Git. The readings that it
-// touched are in doubt, and may be sure on another try.
+// Err returns a failure to read from Git. It is mirror.ErrTooLarge only if
+// every failure was. After any other, drop the Commit and the Sets that it
+// gave: they are in doubt or too wide, and a new Commit may do better. The
+// Cache keeps nothing of a failed read.
 func (c *Commit) Err() error { return c.err }
 
 // Inputs returns what the source at index by reads from the repository of the
@@ -81,8 +83,11 @@ func (c *Commit) Inputs(ctx context.Context, app *argo.App, by, from int) (set *
 			b.source(&r)
 			continue
 		}
+		b.borrower(&r)
 		for _, file := range inputs.RefFiles(&r.source, app.Source(from).Ref) {
-			b.valueFile(&r, "", "/"+file)
+			for _, f := range b.valueFile(&r, "", "/"+file) {
+				b.valsReferences(f)
+			}
 		}
 	}
 	return b.finish()

@@ -120,6 +120,7 @@ func (b *builder) data(dir, ref string) found {
 // which the paths in a plugin's configuration are relative wherever that lies.
 func (b *builder) references(dir string, refs *references) {
 	if refs.foreign != "" {
+		b.outsideGit("the kustomize plugin %s", refs.foreign)
 		b.doubt("%s uses the kustomize plugin %s", b.via, refs.foreign)
 	}
 	for _, file := range refs.files {
@@ -199,6 +200,7 @@ func (b *builder) inflate(dir string, c inflation) {
 	}
 	home := cmp.Or(c.globals.ChartHome, types.HelmDefaultHome)
 	if path.IsAbs(home) && c.repo != "" {
+		b.outsideGit("the chart %s, which may be on the repo-server's own disk", brief(c.name))
 		return
 	}
 	places := []string{path.Join(home, c.name)}
@@ -216,10 +218,21 @@ func (b *builder) inflate(dir string, c inflation) {
 			b.helm(f.dir, values)
 		case f.state == missing && c.repo != "":
 			b.add(inputs.Probe(f.path))
+			b.pulledChart(c)
 		default:
 			// Kustomize builds no dependencies, so a chart in a submodule reads nothing outside it.
 			b.record(f)
 		}
+	}
+}
+
+// pulledChart records a chart that kustomize downloads.
+func (b *builder) pulledChart(c inflation) {
+	if strings.HasPrefix(c.repo, "git+") {
+		b.sameRepository(c.repo)
+	}
+	if !pinnedChart(c.repo, c.version) {
+		b.outsideGit("the chart %s %s in %s, which is not pinned", brief(c.name), brief(c.version), b.referrer())
 	}
 }
 

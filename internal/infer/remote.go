@@ -28,6 +28,14 @@ func mayBeRemote(ref string) bool {
 // remote records a reference to another server. No push to this repository
 // changes what that gives, unless it is this repository again.
 func (b *builder) remote(ref string) {
+	b.sameRepository(ref)
+	if !pinnedToCommit(ref) {
+		b.outsideGit("%s in %s, which is not pinned to a commit", shown(ref), b.referrer())
+	}
+}
+
+// sameRepository casts doubt on a reference that leads back to this repository at a ref that moves.
+func (b *builder) sameRepository(ref string) {
 	if revision, self := selfReference(ref, b.self); self && !b.fixed(revision) {
 		b.doubt("%s reads this repository again, at %s", b.referrer(), brief(cmp.Or(revision, "HEAD")))
 	}

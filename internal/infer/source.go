@@ -69,6 +69,7 @@ func (b *builder) source(r *rendering) {
 	}
 	last := tool(r.app.SourceType(r.index))
 	if r.source.Plugin != nil || last == pluginTool {
+		b.outsideGit("a config management plugin")
 		b.doubt("a config management plugin renders it")
 	}
 	if r.source.UsesRevision {
@@ -95,6 +96,7 @@ func (b *builder) source(r *rendering) {
 	case kustomizeTool:
 		b.kustomizeSource(r, f.dir)
 	case pluginTool:
+		b.outsideGit("a config management plugin")
 		b.doubt("a config management plugin renders it")
 	}
 	// With a tool turned off in its settings, Argo CD reads a plain directory instead.
@@ -245,12 +247,14 @@ type mentions struct {
 	// files is the word Files, through which a Helm template reads any file of its chart.
 	files    bool
 	revision bool
+	// vals is a ref+ value, which helm-secrets and helmfile fetch while they render.
+	vals bool
 }
 
 func scan(data []byte) mentions {
 	// Helm reads UTF-16 too, whose ASCII letters come with a zero byte each.
 	data = bytes.ReplaceAll(data, []byte{0}, nil)
-	return mentions{files: mentionsFiles(string(data)), revision: bytes.Contains(data, []byte(revisionVariable))}
+	return mentions{files: mentionsFiles(string(data)), revision: bytes.Contains(data, []byte(revisionVariable)), vals: bytes.Contains(data, []byte("ref+"))}
 }
 
 // mentionsFiles finds Files as a word, so not in valueFiles or readOnlyRootFilesystem.
