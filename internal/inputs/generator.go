@@ -82,7 +82,7 @@ func fileRule(pattern string, excluded []string) Rule {
 			return include(p)
 		}
 	}
-	old, current := keeps(pathspec), keeps(starGlob)
+	old, current := keeps(Pathspec), keeps(starGlob)
 	anchor, _ := Join("", StaticDir(pattern))
 	return Pattern(anchor, describe("files", pattern, excluded), func(p string) bool { return old(p) || current(p) })
 }
@@ -95,7 +95,8 @@ func starGlob(pattern string) func(string) bool {
 	}
 }
 
-func pathspec(pattern string) func(string) bool {
+// Pathspec returns a test for the files that git ls-files lists for a pattern.
+func Pathspec(pattern string) func(string) bool {
 	pattern, _ = Join("", pattern)
 	wildcards := strings.NewReplacer(`\*`, ".*", `\?`, ".", `\[!`, "[^", `\[\^`, "[^", `\[`, "[", `\]`, "]")
 	expr, err := regexp.Compile("(?s)^" + wildcards.Replace(regexp.QuoteMeta(pattern)) + "$")
