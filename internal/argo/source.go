@@ -30,6 +30,8 @@ type Source struct {
 	MentionsFiles bool `json:"-"`
 	// InlineKeys are the Helm values that the source sets other than by value files.
 	InlineKeys ValueKeys `json:"-"`
+	// Hash tells the source apart in Argo CD's manifest cache.
+	Hash SourceHash `json:"-"`
 }
 
 // Helm holds a source's Helm options.
@@ -105,6 +107,7 @@ func DecodeSource(raw json.RawMessage) (Source, error) {
 		return s, err
 	}
 	s.RepoURL, s.TargetRevision = intern(s.RepoURL), intern(s.TargetRevision)
+	s.Hash = HashSource(raw)
 	s.UsesRevision = bytes.Contains(raw, []byte("ARGOCD_APP_REVISION"))
 	if s.Helm == nil && s.Kustomize == nil && s.Directory == nil {
 		return s, nil
