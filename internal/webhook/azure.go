@@ -19,7 +19,8 @@ func verifyAzure(m message, s Secrets) (bool, error) {
 		return false, errMissing("basic Authorization", keyAzurePassword)
 	}
 	// Both are compared before either counts, so that the time does not tell which was wrong.
-	userOK, passwordOK := sameToken(user, s.AzureUser), sameToken(password, s.AzurePassword)
+	userOK := sameToken(user, s.AzureUser)
+	passwordOK := sameToken(password, s.AzurePassword)
 	if !userOK || !passwordOK {
 		return false, errMismatch("Authorization", keyAzureUser+" or "+keyAzurePassword)
 	}
@@ -36,7 +37,8 @@ func decodeAzure(m message, e *Event) error {
 	if err != nil {
 		return err
 	}
-	e.Name, e.ID = label(p.EventType), cmp.Or(label(p.ID), e.ID)
+	e.Name = label(p.EventType)
+	e.ID = cmp.Or(label(p.ID), e.ID)
 	switch {
 	case p.EventType == "":
 		return errors.New("the event has no eventType")
@@ -54,6 +56,7 @@ func azurePush(resource json.RawMessage) (*Delivery, error) {
 	}
 	var p struct {
 		RefUpdates json.RawMessage `json:"refUpdates"`
+		Commits    json.RawMessage `json:"commits"`
 		Repository struct {
 			RemoteURL     string `json:"remoteUrl"`
 			WebURL        string `json:"webUrl"`
@@ -64,12 +67,18 @@ func azurePush(resource json.RawMessage) (*Delivery, error) {
 	if err := unmarshal(resource, &p); err != nil {
 		return nil, err
 	}
-	updates, err := updatesOf(p.RefUpdates, func(r azuredevops.RefUpdate) (Update, error) {
+	r := p.Repository
+	o := origin{urls: []string{r.RemoteURL, r.WebURL, r.SSHURL}, defaultBranch: r.DefaultBranch}
+	d, err := deliveryOf(o, p.RefUpdates, func(r azuredevops.RefUpdate) (Update, error) {
 		return newUpdate(r.Name, r.OldObjectID, r.NewObjectID)
 	})
 	if err != nil {
 		return nil, err
 	}
-	r := p.Repository
-	return origin{urls: []string{r.RemoteURL, r.WebURL, r.SSHURL}, defaultBranch: r.DefaultBranch}.delivery(updates...)
+	d.setCommits(commitIDs(p.Commits, func(c azureCommit) string { return c.ID }))
+	return d, nil
+}
+
+type azureCommit struct {
+	ID string `json:"commitId"`
 }

@@ -65,26 +65,26 @@ func cloudPush(document []byte) (*Delivery, error) {
 	if err := unmarshal(document, &p); err != nil {
 		return nil, err
 	}
-	updates, err := updatesOf(p.Push.Changes, cloudChange.update)
-	if err != nil {
-		return nil, err
-	}
-	return origin{urls: []string{p.Repository.Links.HTML.Href}, name: p.Repository.FullName}.delivery(updates...)
+	o := origin{urls: []string{p.Repository.Links.HTML.Href}, name: p.Repository.FullName}
+	return deliveryOf(o, p.Push.Changes, cloudChange.update)
 }
 
 // cloudChange has no Old for a new ref, and no New for a deleted one.
 type cloudChange struct {
-	Old    *cloudRef `json:"old"`
-	New    *cloudRef `json:"new"`
-	Forced bool      `json:"forced"`
+	Old     *cloudRef       `json:"old"`
+	New     *cloudRef       `json:"new"`
+	Forced  bool            `json:"forced"`
+	Commits json.RawMessage `json:"commits"`
+}
+
+type cloudCommit struct {
+	Hash string `json:"hash"`
 }
 
 type cloudRef struct {
-	Type   string `json:"type"`
-	Name   string `json:"name"`
-	Target struct {
-		Hash string `json:"hash"`
-	} `json:"target"`
+	Type   string      `json:"type"`
+	Name   string      `json:"name"`
+	Target cloudCommit `json:"target"`
 }
 
 func (r *cloudRef) hash() string {
@@ -104,6 +104,9 @@ func (c cloudChange) update() (Update, error) {
 		prefix = tagPrefix
 	}
 	u, err := newUpdate(prefix+ref.Name, c.Old.hash(), c.New.hash())
-	u.Created, u.Deleted, u.Forced = c.Old == nil, c.New == nil, c.Forced
+	u.Created = c.Old == nil
+	u.Deleted = c.New == nil
+	u.Forced = c.Forced
+	u.Commits = commitIDs(c.Commits, func(c cloudCommit) string { return c.Hash })
 	return u, err
 }

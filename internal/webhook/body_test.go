@@ -2,9 +2,11 @@ package webhook_test
 
 import (
 	"bufio"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -54,7 +56,7 @@ func TestOnlyBytesThatArrivedCountAgainstMemory(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		expect("with memory full", http.StatusServiceUnavailable)
+		expect("with memory full", http.StatusOK)
 		for _, to := range slow {
 			to.CloseWithError(io.ErrUnexpectedEOF)
 		}
@@ -100,4 +102,48 @@ func TestAStalledBodyIsCutOff(t *testing.T) {
 			t.Errorf("got %s after %v", res.Status, time.Since(start))
 		}
 	})
+}
+
+func TestStalledUploadsDoNotKeepAPushOut(t *testing.T) {
+	for name, c := range map[string]struct{ uploads, commits int }{
+		"two large ones":                      {2, 1},
+		"many that are smaller than the push": {512, 2000},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				conns := make(chan net.Conn)
+				r := newRig(t, nil)
+				server := &http.Server{Handler: r.handler}
+				go func() { _ = server.Serve(oneConn{conns, sync.OnceFunc(func() { close(conns) })}) }()
+				defer func() { _ = server.Close() }()
+
+				replies := make(chan string, c.uploads)
+				for range c.uploads {
+					client, conn := net.Pipe()
+					conns <- conn
+					_, _ = fmt.Fprintf(client, "POST /api/webhook HTTP/1.1\r\nHost: h\r\nContent-Length: %d\r\n\r\n", limits.BodyBytes)
+					if _, err := io.CopyN(client, &endless{}, int64(limits.BodyBytesInMemory/c.uploads)); err != nil {
+						t.Fatal(err)
+					}
+					go func() {
+						line, _ := bufio.NewReader(client).ReadString('\n')
+						replies <- line
+						_ = client.Close()
+					}()
+				}
+				time.Sleep(10 * time.Second)
+				if w := r.post(build(t, webhook.GitHub, secret, pushOf(c.commits))); w.Code != http.StatusOK {
+					t.Errorf("the push got %d", w.Code)
+				}
+				synctest.Wait()
+				if len(replies) == 0 || len(replies) > c.uploads/2 {
+					t.Fatalf("%d uploads were dropped", len(replies))
+				}
+				if reply := <-replies; !strings.Contains(reply, "503") {
+					t.Errorf("a dropped upload got %q", reply)
+				}
+				time.Sleep(limits.BodyTimeout)
+			})
+		})
+	}
 }

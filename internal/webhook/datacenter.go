@@ -51,6 +51,7 @@ type dataCenterChange struct {
 func dataCenterPush(document []byte) (*Delivery, error) {
 	var p struct {
 		Changes json.RawMessage `json:"changes"`
+		Commits json.RawMessage `json:"commits"`
 		// RefLimitExceeded is a mirror's way to say that it left the changes out.
 		RefLimitExceeded bool `json:"refLimitExceeded"`
 		Repository       struct {
@@ -66,15 +67,6 @@ func dataCenterPush(document []byte) (*Delivery, error) {
 	if err := unmarshal(document, &p); err != nil {
 		return nil, err
 	}
-	if p.RefLimitExceeded {
-		return nil, errTooManyRefs
-	}
-	updates, err := updatesOf(p.Changes, func(c dataCenterChange) (Update, error) {
-		return newUpdate(cmp.Or(c.Ref.ID, c.RefID), c.FromHash, c.ToHash)
-	})
-	if err != nil {
-		return nil, err
-	}
 	links, _, err := list[link](p.Repository.Links.Clone, maxURLs)
 	if err != nil {
 		return nil, err
@@ -83,5 +75,15 @@ func dataCenterPush(document []byte) (*Delivery, error) {
 	for _, l := range links {
 		o.urls = append(o.urls, l.Href)
 	}
-	return o.delivery(updates...)
+	if p.RefLimitExceeded {
+		return o.anyRef()
+	}
+	d, err := deliveryOf(o, p.Changes, func(c dataCenterChange) (Update, error) {
+		return newUpdate(cmp.Or(c.Ref.ID, c.RefID), c.FromHash, c.ToHash)
+	})
+	if err != nil {
+		return nil, err
+	}
+	d.setCommits(commitIDs(p.Commits, commit.id))
+	return d, nil
 }

@@ -37,7 +37,12 @@ type Delivery struct {
 	// Head is the full name of the default branch, when the payload says.
 	Head    string   `json:"head,omitempty"`
 	Updates []Update `json:"updates"`
+	// ListRefs says that any ref may have moved, and only listing them tells which:
+	// the provider left the changes out, or there were more than limits.PayloadRefs. Updates is then empty.
+	ListRefs bool `json:"listRefs,omitempty"`
 }
+
+func (d *Delivery) movesRefs() bool { return len(d.Updates) > 0 || d.ListRefs }
 
 // Update says that one ref may have moved.
 type Update struct {
@@ -49,6 +54,9 @@ type Update struct {
 	Created bool   `json:"created,omitempty"`
 	Deleted bool   `json:"deleted,omitempty"`
 	Forced  bool   `json:"forced,omitempty"`
+	// Commits are the ids that the payload lists, in no promised order, and at most limits.PayloadCommits.
+	// They help to find a push by one of its commits, and prove nothing.
+	Commits []string `json:"commits,omitempty"`
 	// Files lists each path of the payload's commits once, with its net effect.
 	Files []repo.Change `json:"files,omitempty"`
 	// Incomplete says why Files cannot justify a skip. It is empty only when the

@@ -51,6 +51,8 @@ type commit struct {
 	Removed  json.RawMessage `json:"removed"`
 }
 
+func (c commit) id() string { return c.ID }
+
 // listing is what is known about how a payload's commits were listed.
 type listing struct {
 	// total is the number of commits pushed, if given. Without it, a list as long as commitCap is suspect.
@@ -91,7 +93,10 @@ func (p commitPush) update(l listing) (Update, error) {
 			return Update{}, err
 		}
 	}
-	u.Forced, u.Files = l.forced, files.changes
+	u.Forced = l.forced
+	u.Files = files.changes
+	newest := commits[max(len(commits)-limits.PayloadCommits, 0):]
+	u.Commits = idsOf(newest, commit.id)
 
 	switch {
 	case u.Deleted:
@@ -106,7 +111,7 @@ func (p commitPush) update(l listing) (Update, error) {
 		u.Incomplete = whyNoBefore
 	case len(commits) == 0 && u.Before != u.After:
 		u.Incomplete = whyNoCommits
-	case more || l.total != nil && *l.total != len(commits):
+	case more || (l.total != nil && *l.total != len(commits)):
 		u.Incomplete = whyTruncated
 	case l.total == nil && len(commits) >= l.commitCap:
 		u.Incomplete = whyMaybeCut
@@ -115,7 +120,7 @@ func (p commitPush) update(l listing) (Update, error) {
 	case len(commits) > 0 && !endsAtTip():
 		u.Incomplete = whyNotAtTip
 	default:
-		u.Incomplete = files.doubt
+		u.Incomplete = files.incomplete
 	}
 	return u, nil
 }
@@ -123,14 +128,14 @@ func (p commitPush) update(l listing) (Update, error) {
 // fileSet gathers the net effect of commits, oldest first.
 type fileSet struct {
 	listing
-	changes []repo.Change
-	index   map[string]int
-	doubt   string
+	changes    []repo.Change
+	index      map[string]int
+	incomplete string
 }
 
 func (f *fileSet) suspect(why string) {
-	if f.doubt == "" {
-		f.doubt = why
+	if f.incomplete == "" {
+		f.incomplete = why
 	}
 }
 
@@ -170,7 +175,7 @@ func (f *fileSet) add(path string, op repo.Op) {
 		return
 	}
 	// Git's quoting, or bytes that did not survive JSON.
-	if path[0] == '"' || strings.ContainsRune(path, utf8.RuneError) || f.mangled != nil && f.mangled(path) {
+	if path[0] == '"' || strings.ContainsRune(path, utf8.RuneError) || (f.mangled != nil && f.mangled(path)) {
 		f.suspect(whyMangled)
 	}
 	i, seen := f.index[path]

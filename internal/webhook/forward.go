@@ -69,6 +69,7 @@ func (h *Handler) forward(r *http.Request, body io.Reader, res *result) {
 	case status == http.StatusForbidden:
 		res.status = http.StatusUnauthorized
 	case res.verified && !res.event.needsAction():
+		// Nothing is lost, and a failure would count against the hook.
 		res.status = http.StatusOK
 	default:
 		res.status = http.StatusServiceUnavailable
@@ -77,7 +78,7 @@ func (h *Handler) forward(r *http.Request, body io.Reader, res *result) {
 
 // needsAction reports whether anything is lost if Argo CD never hears of the event.
 func (e Event) needsAction() bool {
-	return e.Kind == Foreign || e.Kind == Push && len(e.Delivery.Updates) > 0
+	return e.Kind == Foreign || (e.Kind == Push && e.Delivery.movesRefs())
 }
 
 // sendToSets passes an event on in the background. It reports false when too many are under way.

@@ -79,9 +79,12 @@ func giteaRefEvent(document []byte, created bool) (*Delivery, error) {
 	if err != nil {
 		return nil, err
 	}
-	u.Created, u.Deleted, u.Incomplete = created, !created, whyCreated
+	u.Created = created
+	u.Deleted = !created
+	u.Incomplete = whyCreated
 	if u.Deleted {
-		u.After, u.Incomplete = "", whyDeleted
+		u.After = ""
+		u.Incomplete = whyDeleted
 	}
 	return p.Repository.origin().delivery(u)
 }

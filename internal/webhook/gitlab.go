@@ -39,7 +39,8 @@ type gitLabProject struct {
 }
 
 func (g gitLabProject) origin() origin {
-	p, r := g.Project.value, g.Repository.value
+	p := g.Project.value
+	r := g.Repository.value
 	urls := []string{p.WebURL, p.GitHTTPURL, p.GitSSHURL, p.HTTPURL, p.SSHURL, r.Homepage, r.GitHTTPURL, r.GitSSHURL, r.URL}
 	return origin{urls, p.PathWithNamespace, p.DefaultBranch}
 }
@@ -100,11 +101,7 @@ func gitLabRepositoryUpdate(document []byte) (*Delivery, error) {
 	if err := unmarshal(document, &p); err != nil {
 		return nil, err
 	}
-	updates, err := updatesOf(p.Changes, func(c commitPush) (Update, error) {
+	return deliveryOf(p.origin(), p.Changes, func(c commitPush) (Update, error) {
 		return newUpdate(c.Ref, c.Before, c.After)
 	})
-	if err != nil {
-		return nil, err
-	}
-	return p.origin().delivery(updates...)
 }

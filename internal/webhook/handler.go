@@ -7,6 +7,7 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/argocd-winnow/winnow/internal/limits"
@@ -46,8 +47,10 @@ type Config struct {
 	Upstream http.Handler
 	// SetEndpoint, if set, gets pull-request events as they were sent, path included.
 	SetEndpoint http.Handler
-	Metrics     *metrics.Metrics
-	Log         *slog.Logger
+	// Refused, if set, hears of refusals, at most one per provider and outcome in limits.RefusalGap. It must not block.
+	Refused func(Refusal)
+	Metrics *metrics.Metrics
+	Log     *slog.Logger
 }
 
 // The outcome label of winnow_webhooks_total.
@@ -65,8 +68,9 @@ const (
 
 // Handler serves the webhook endpoint. It replies only 2xx, 400, 401, 413 or 503.
 type Handler struct {
-	config Config
-	bodies budget
+	config   Config
+	bodies   budget
+	refusals refusals
 	// sends holds a token for each background send.
 	sends chan struct{}
 }
@@ -78,7 +82,12 @@ func NewHandler(c Config) *Handler {
 		c.Metrics.Webhooks.WithLabelValues(string(p), outcomeAccepted)
 		c.Metrics.Webhooks.WithLabelValues(string(p), outcomeUnauthorized)
 	}
-	return &Handler{config: c, sends: make(chan struct{}, limits.SetEndpointSends)}
+	return &Handler{
+		config:   c,
+		bodies:   budget{uploads: map[*upload]struct{}{}},
+		refusals: refusals{last: map[refusalKind]time.Time{}},
+		sends:    make(chan struct{}, limits.SetEndpointSends),
+	}
 }
 
 // result is what became of one request.
@@ -93,20 +102,30 @@ type result struct {
 	upstream *reply
 }
 
+// conclude sets what winnow made of the request, and the status that says so.
+func (res *result) conclude(outcome string, status int) {
+	res.outcome = outcome
+	res.status = status
+}
+
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	start := time.Now()
 	shadow := h.config.Shadow != nil && h.config.Shadow()
 	// Setting a deadline fails only on a writer with no connection to wait for.
 	conn := http.NewResponseController(w)
 	_ = conn.SetReadDeadline(start.Add(limits.BodyTimeout))
-	body, err := h.bodies.read(r, h.maxBody())
+	interrupt := func() { _ = conn.SetReadDeadline(time.Now()) }
+	if shadow {
+		interrupt = nil // Argo CD must get the whole request, whatever winnow has room for.
+	}
+	body, err := h.bodies.read(r, h.maxBody(), interrupt)
 	defer h.bodies.release(body)
 
 	var res result
 	original := io.Reader(bytes.NewReader(body))
 	if err == nil {
 		_ = conn.SetReadDeadline(time.Time{})
-		res = h.judge(r, body, start, shadow)
+		res = h.handle(r, body, start, shadow)
 	} else {
 		res = unread(r, err)
 		original = io.MultiReader(original, r.Body)
@@ -119,6 +138,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		h.forward(r, original, &res)
 	}
 	h.record(r, res, time.Since(start))
+	h.reportRefusal(res)
 	res.write(w)
 }
 
@@ -137,15 +157,15 @@ func unread(r *http.Request, err error) result {
 	res.event, _ = detect(r.Header)
 	switch {
 	case errors.Is(err, errTooLarge):
-		res.outcome, res.status = outcomeTooLarge, http.StatusRequestEntityTooLarge
+		res.conclude(outcomeTooLarge, http.StatusRequestEntityTooLarge)
 	case errors.Is(err, errNoMemory):
-		res.outcome, res.status = outcomeOverloaded, http.StatusServiceUnavailable
+		res.conclude(outcomeOverloaded, http.StatusServiceUnavailable)
 	}
 	return res
 }
 
-// judge does winnow's own part for a request, which is everything but forwarding it.
-func (h *Handler) judge(r *http.Request, body []byte, received time.Time, shadow bool) result {
+// handle does winnow's own part for a request, which is everything but forwarding it.
+func (h *Handler) handle(r *http.Request, body []byte, received time.Time, shadow bool) result {
 	secrets, loaded := h.config.Secrets()
 	if !loaded {
 		event, _ := detect(r.Header)
@@ -155,20 +175,20 @@ func (h *Handler) judge(r *http.Request, body []byte, received time.Time, shadow
 	res := result{event: event, cause: err, verified: err == nil && event.Provider != Unknown}
 	switch {
 	case errors.Is(err, ErrUnauthorized):
-		res.outcome, res.status = outcomeUnauthorized, http.StatusUnauthorized
+		res.conclude(outcomeUnauthorized, http.StatusUnauthorized)
 	case err != nil:
-		res.outcome, res.status = outcomeMalformed, http.StatusBadRequest
-	case event.Kind == Ping, event.Kind == Push && len(event.Delivery.Updates) == 0:
-		res.outcome, res.status = outcomeIgnored, http.StatusOK
+		res.conclude(outcomeMalformed, http.StatusBadRequest)
+	case event.Kind == Ping, event.Kind == Push && !event.Delivery.movesRefs():
+		res.conclude(outcomeIgnored, http.StatusOK)
 	case event.Kind == Push:
 		event.Delivery.Received = received
 		h.offer(r.Context(), &res)
 	case event.Kind != PullRequest || h.config.SetEndpoint == nil || shadow:
 		res.outcome = outcomeForwarded
 	case h.sendToSets(r, body, event):
-		res.outcome, res.status = outcomeForwarded, http.StatusOK
+		res.conclude(outcomeForwarded, http.StatusOK)
 	default:
-		res.outcome, res.status = outcomeOverloaded, http.StatusServiceUnavailable
+		res.conclude(outcomeOverloaded, http.StatusServiceUnavailable)
 		res.cause = errors.New("too many events are waiting for the ApplicationSet endpoint")
 	}
 	return res
@@ -177,15 +197,17 @@ func (h *Handler) judge(r *http.Request, body []byte, received time.Time, shadow
 func (h *Handler) offer(ctx context.Context, res *result) {
 	// The sink may keep and change its Delivery while this one is being logged.
 	d := *res.event.Delivery
-	d.URLs, d.Updates = append([]string(nil), d.URLs...), append([]Update(nil), d.Updates...)
+	d.URLs = slices.Clone(d.URLs)
+	d.Updates = slices.Clone(d.Updates)
 	switch h.config.Sink.Claims(&d) {
 	case Claimed:
-		res.outcome, res.status = outcomeAccepted, http.StatusOK
+		res.conclude(outcomeAccepted, http.StatusOK)
 		// A provider that hangs up has still delivered.
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), limits.ForwardTimeout)
 		defer cancel()
-		if res.cause = h.config.Sink.Submit(ctx, &d); res.cause != nil {
-			res.outcome, res.status = outcomeOverloaded, http.StatusServiceUnavailable
+		res.cause = h.config.Sink.Submit(ctx, &d)
+		if res.cause != nil {
+			res.conclude(outcomeOverloaded, http.StatusServiceUnavailable)
 		}
 	case NoApp:
 		res.outcome = outcomeNoApp

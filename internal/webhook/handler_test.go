@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -17,6 +18,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/testutil"
 
+	"github.com/argocd-winnow/winnow/internal/limits"
 	"github.com/argocd-winnow/winnow/internal/metrics"
 	"github.com/argocd-winnow/winnow/internal/webhook"
 )
@@ -35,6 +37,7 @@ type rig struct {
 	log       bytes.Buffer
 	submitted []*webhook.Delivery
 	forwarded []sent
+	refusals  []webhook.Refusal
 }
 
 func newRig(t *testing.T, setEndpoint http.Handler) *rig {
@@ -49,6 +52,7 @@ func newRig(t *testing.T, setEndpoint http.Handler) *rig {
 			http.Error(w, "from Argo CD", r.upstreamStatus)
 		}),
 		SetEndpoint: setEndpoint,
+		Refused:     func(refusal webhook.Refusal) { r.refusals = append(r.refusals, refusal) },
 		Metrics:     r.metrics,
 		Log:         slog.New(slog.NewTextHandler(&r.log, nil)),
 	})
@@ -219,4 +223,55 @@ func TestMergeRequestsAreAnsweredBeforeTheyAreSentOn(t *testing.T) {
 			t.Error(diff)
 		}
 	})
+}
+
+func TestAPushWithUnknownRefsAsksForAListing(t *testing.T) {
+	const repository = `"repository":{"slug":"r","project":{"key":"O"}}`
+	tooMany := `[` + strings.Repeat(`{},`, limits.PayloadRefs) + `{}]`
+	for name, request := range map[string]sent{
+		"a mirror left them out": raw(`{"refLimitExceeded":true,"changes":[],`+repository+`}`, "X-Event-Key", "mirror:repo_synchronized"),
+		"Data Center":            raw(`{"changes":`+tooMany+`,`+repository+`}`, "X-Event-Key", "repo:refs_changed"),
+		"Bitbucket Cloud":        raw(`{"push":{"changes":`+tooMany+`},"repository":{"full_name":"o/r"}}`, "X-Event-Key", "repo:push"),
+		"GitLab":                 raw(`{"event_name":"repository_update","changes":`+tooMany+`,"project":{"web_url":"https://h/o/r"}}`, "X-Gitlab-Event", "System Hook"),
+		"Azure DevOps":           raw(`{"eventType":"git.push","resource":{"refUpdates":`+tooMany+`,"repository":{"remoteUrl":"https://h/o/r"}}}`, "X-Vss-ActivityId", "a"),
+	} {
+		r := newRig(t, nil)
+		r.secrets = webhook.Secrets{}
+		w := r.post(request)
+		if w.Code != http.StatusOK || len(r.forwarded) > 0 || len(r.submitted) != 1 || !r.submitted[0].ListRefs {
+			t.Errorf("%s: status %d, %d forwarded, submitted %+v", name, w.Code, len(r.forwarded), r.submitted)
+		}
+	}
+}
+
+func TestRefusalsAreReportedButAFloodIsThinnedOut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, nil)
+		for range 3 {
+			r.post(build(t, webhook.GitHub, secret, pushOf(1)))
+			r.post(build(t, webhook.GitHub, "wrong", pushOf(1)))
+			r.post(build(t, webhook.GitLab, "wrong", pushOf(1)))
+			r.post(fromGitHub("push", "{"))
+			time.Sleep(limits.RefusalGap / 2)
+		}
+		var got []string
+		for _, refusal := range r.refusals {
+			got = append(got, string(refusal.Provider)+" "+refusal.Outcome)
+		}
+		want := slices.Repeat([]string{"github unauthorized", "gitlab unauthorized", "github malformed"}, 2)
+		if diff := cmp.Diff(want, got); diff != "" {
+			t.Fatal(diff)
+		}
+		if first := r.refusals[0]; !strings.Contains(first.Cause, "webhook.github.secret") || first.Cure == "" {
+			t.Errorf("got %+v", first)
+		}
+	})
+}
+
+func TestOnlyTheNewestCommitIDsAreKept(t *testing.T) {
+	const pushed = limits.PayloadCommits + 50
+	ids := build(t, webhook.GitHub, secret, pushOf(pushed)).delivery(t, secretsOf(secret)).Updates[0].Commits
+	if len(ids) != limits.PayloadCommits || !slices.Contains(ids, oid(pushed+1)) {
+		t.Errorf("got %d ids: %v", len(ids), ids)
+	}
 }

@@ -26,8 +26,8 @@ const (
 	tagPrefix    = "refs/tags/"
 )
 
-// errTooManyRefs marks a push whose refs cannot all be listed. Argo CD gets it.
-var errTooManyRefs = errors.New("too many refs")
+// errUnknownRefs marks a push that names neither its refs nor its repository. Argo CD gets it.
+var errUnknownRefs = errors.New("too many refs, of no named repository")
 
 func printable(s string, limit int) bool {
 	return len(s) <= limit && utf8.ValidString(s) && !strings.ContainsFunc(s, unicode.IsControl)
@@ -77,32 +77,60 @@ func newUpdate(ref, before, after string) (Update, error) {
 	}
 	u := Update{Ref: ref, Incomplete: whyNoLists}
 	var err error
-	if u.Before, u.Created, err = objectID(before); err != nil {
+	u.Before, u.Created, err = objectID(before)
+	if err != nil {
 		return Update{}, err
 	}
-	if u.After, u.Deleted, err = objectID(after); err != nil {
+	u.After, u.Deleted, err = objectID(after)
+	if err != nil {
 		return Update{}, err
 	}
 	u.Created = u.Created && !u.Deleted
 	return u, nil
 }
 
-// updatesOf converts the list of ref changes in a payload that can hold several.
-func updatesOf[T any](raw json.RawMessage, convert func(T) (Update, error)) ([]Update, error) {
+// commitIDs returns the well-formed ids in a payload's list of commits, which
+// starts with the newest. Nothing depends on them, so a list that cannot be read is no error.
+func commitIDs[T any](raw json.RawMessage, idOf func(T) string) []string {
+	commits, _, _ := list[T](raw, limits.PayloadCommits)
+	return idsOf(commits, idOf)
+}
+
+func idsOf[T any](commits []T, idOf func(T) string) []string {
+	var ids []string
+	for _, c := range commits {
+		if id, _, _ := objectID(idOf(c)); id != "" {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
+// deliveryOf converts the list of ref changes in a payload that can hold several.
+func deliveryOf[T any](o origin, raw json.RawMessage, convert func(T) (Update, error)) (*Delivery, error) {
 	changes, more, err := list[T](raw, limits.PayloadRefs)
 	if err != nil {
 		return nil, err
 	}
 	if more {
-		return nil, errTooManyRefs
+		return o.anyRef()
 	}
 	updates := make([]Update, len(changes))
 	for i, change := range changes {
-		if updates[i], err = convert(change); err != nil {
+		updates[i], err = convert(change)
+		if err != nil {
 			return nil, err
 		}
 	}
-	return updates, nil
+	return o.delivery(updates...)
+}
+
+// setCommits takes the commits of a payload that lists them once for all its refs.
+func (d *Delivery) setCommits(ids []string) {
+	// With several refs, nothing says which of them has a commit.
+	if len(d.Updates) == 1 {
+		d.Updates[0].Commits = ids
+	}
 }
 
 // origin is what a payload says about its repository.
@@ -124,6 +152,7 @@ func (o origin) delivery(updates ...Update) (*Delivery, error) {
 		}
 	}
 	if len(d.URLs) == 0 {
+		// Data Center leaves the clone links out of some payloads.
 		project, slug, _ := strings.Cut(o.name, "/")
 		if project == "" || slug == "" || !printable(o.name, maxURL) {
 			return nil, errors.New("the payload names no repository")
@@ -133,6 +162,16 @@ func (o origin) delivery(updates ...Update) (*Delivery, error) {
 	if head := qualify(branchPrefix, o.defaultBranch); validRef(head) {
 		d.Head = head
 	}
+	return d, nil
+}
+
+// anyRef is the delivery of a push whose refs are not known.
+func (o origin) anyRef() (*Delivery, error) {
+	d, err := o.delivery()
+	if err != nil {
+		return nil, errUnknownRefs
+	}
+	d.ListRefs = true
 	return d, nil
 }
 

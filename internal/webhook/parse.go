@@ -109,14 +109,17 @@ func Parse(header http.Header, body []byte, s Secrets) (Event, error) {
 		return event, fmt.Errorf("%w: the body is neither a JSON object nor a form with one as its payload", ErrMalformed)
 	}
 	switch err := d.decode(m, &event); {
-	case errors.Is(err, errTooManyRefs):
-		event.Kind, event.Delivery = Foreign, nil
+	case errors.Is(err, errUnknownRefs):
+		event.Kind = Foreign
+		event.Delivery = nil
 	case err != nil:
-		event.Kind, event.Delivery = Other, nil
+		event.Kind = Other
+		event.Delivery = nil
 		return event, fmt.Errorf("%w: %w", ErrMalformed, err)
 	case event.Delivery != nil:
 		event.Kind = Push
-		event.Delivery.Provider, event.Delivery.ID = event.Provider, event.ID
+		event.Delivery.Provider = event.Provider
+		event.Delivery.ID = event.ID
 		event.Delivery.Authenticated = authenticated
 	}
 	return event, nil

@@ -20,7 +20,8 @@ func spellings(secret string) []string {
 
 // sameToken compares digests, so that not even the secret's length shows in the time taken.
 func sameToken(got, secret string) bool {
-	gotSum, match := sha256.Sum256([]byte(got)), 0
+	gotSum := sha256.Sum256([]byte(got))
+	match := 0
 	for _, s := range spellings(secret) {
 		want := sha256.Sum256([]byte(s))
 		match |= subtle.ConstantTimeCompare(gotSum[:], want[:])
