@@ -65,6 +65,7 @@ type Client struct {
 	Namespace string
 	http      *http.Client
 	base      *url.URL
+	pauses    pauses
 }
 
 // Connect finds the cluster as kubectl does, or from inside a pod.
@@ -89,7 +90,8 @@ func Connect(opts Options) (*Client, error) {
 // NewClient returns a client for a known server.
 func NewClient(config *rest.Config, namespace string) (*Client, error) {
 	config = rest.CopyConfig(config)
-	config.UserAgent, config.DisableCompression = "winnow", true
+	config.UserAgent = "winnow"
+	config.DisableCompression = true
 	client, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return nil, fmt.Errorf("cannot set up the Kubernetes client: %w", err)
@@ -98,11 +100,20 @@ func NewClient(config *rest.Config, namespace string) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot set up the Kubernetes client: %w", err)
 	}
-	return &Client{Namespace: namespace, http: client, base: base}, nil
+	return &Client{Namespace: namespace, http: client, base: base, pauses: pauses{until: map[string]time.Time{}}}, nil
 }
 
-// open sends a request. A refusal is returned as an error that apierrors understands.
-func (c *Client) open(ctx context.Context, method, apiPath string, query url.Values, body []byte) (io.ReadCloser, error) {
+// open sends a request that may take any time.
+func (c *Client) open(ctx context.Context, apiPath string, query url.Values) (answer io.ReadCloser, err error) {
+	err = c.pauses.retry(ctx, apiPath, func() error {
+		answer, err = c.send(ctx, http.MethodGet, apiPath, query, nil)
+		return err
+	})
+	return answer, err
+}
+
+// send makes one attempt. A refusal is returned as an error that apierrors understands.
+func (c *Client) send(ctx context.Context, method, apiPath string, query url.Values, body []byte) (io.ReadCloser, error) {
 	u := c.base.JoinPath(apiPath)
 	u.RawQuery = query.Encode()
 	req, err := http.NewRequestWithContext(ctx, method, u.String(), bytes.NewReader(body))
@@ -124,33 +135,41 @@ func (c *Client) open(ctx context.Context, method, apiPath string, query url.Val
 	defer func() { _ = resp.Body.Close() }()
 	text, _ := io.ReadAll(io.LimitReader(resp.Body, 64<<10))
 	var status metav1.Status
-	if json.Unmarshal(text, &status) != nil || status.Code == 0 {
+	if err := json.Unmarshal(text, &status); err != nil || status.Code == 0 {
 		status = metav1.Status{Code: int32(resp.StatusCode), Message: apiPath + ": " + strings.TrimSpace(resp.Status)}
+	}
+	// A proxy in front of the API server gives the wait only in the header.
+	if seconds := retryAfter(resp.Header); seconds > 0 {
+		status.Details = cmp.Or(status.Details, &metav1.StatusDetails{})
+		status.Details.RetryAfterSeconds = seconds
 	}
 	return nil, &apierrors.StatusError{ErrStatus: status}
 }
 
 // Do sends in as JSON, as a merge patch with PATCH, and decodes the answer into out. Either may be nil.
 func (c *Client) Do(ctx context.Context, method, apiPath string, in, out any) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
 	var body []byte
 	if in != nil {
 		var err error
-		if body, err = json.Marshal(in); err != nil {
+		body, err = json.Marshal(in)
+		if err != nil {
 			return err
 		}
 	}
-	answer, err := c.open(ctx, method, apiPath, nil, body)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = answer.Close() }()
-	data, err := io.ReadAll(answer)
-	if err != nil || out == nil {
-		return err
-	}
-	return json.Unmarshal(data, out)
+	return c.pauses.retry(ctx, apiPath, func() error {
+		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+		defer cancel()
+		answer, err := c.send(ctx, method, apiPath, nil, body)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = answer.Close() }()
+		data, err := io.ReadAll(answer)
+		if err != nil || out == nil {
+			return err
+		}
+		return json.Unmarshal(data, out)
+	})
 }
 
 // Allowed asks whether winnow may use a verb on a resource in a namespace, or in all with "".

@@ -37,8 +37,8 @@ func (c *Config) Setting(key string) string { return strings.TrimSpace(c.ConfigM
 func (c *Config) AppNamespaces() []string {
 	var patterns []string
 	for pattern := range strings.SplitSeq(c.Param("application.namespaces"), ",") {
-		if pattern = strings.TrimSpace(pattern); pattern != "" {
-			patterns = append(patterns, pattern)
+		if trimmed := strings.TrimSpace(pattern); trimmed != "" {
+			patterns = append(patterns, trimmed)
 		}
 	}
 	return patterns

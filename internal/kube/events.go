@@ -53,16 +53,22 @@ const eventBytes = 1024
 // Record queues an Event, or drops it when too many wait.
 func (r *Recorder) Record(about *argo.Meta, warning bool, reason, message string) {
 	now := time.Now().UTC().Format(time.RFC3339)
-	e := event{Type: "Normal", Reason: reason, Message: strings.ToValidUTF8(message[:min(len(message), eventBytes)], ""), Count: 1, First: now, Last: now}
+	message = strings.ToValidUTF8(message[:min(len(message), eventBytes)], "")
+	e := event{Type: "Normal", Reason: reason, Message: message, Count: 1, First: now, Last: now}
 	if warning {
 		e.Type = "Warning"
 	}
-	e.Metadata.GenerateName, e.Source.Component = strings.TrimRight(about.Name[:min(len(about.Name), 50)], ".-")+"-", "winnow"
-	o := &e.Object
-	o.APIVersion, o.Kind, o.Namespace, o.Name, o.UID = "argoproj.io/v1alpha1", "Application", about.Namespace, about.Name, about.UID
+	// The API server adds a suffix, and the result must still be a valid name.
+	e.Metadata.GenerateName = strings.TrimRight(about.Name[:min(len(about.Name), 50)], ".-") + "-"
+	e.Source.Component = "winnow"
+	e.Object.APIVersion = "argoproj.io/v1alpha1"
+	e.Object.Kind = "Application"
 	if about.Set {
-		o.Kind = "ApplicationSet"
+		e.Object.Kind = "ApplicationSet"
 	}
+	e.Object.Namespace = about.Namespace
+	e.Object.Name = about.Name
+	e.Object.UID = about.UID
 	select {
 	case r.queue <- e:
 	default:

@@ -86,7 +86,8 @@ func TestPutConfigMapLeavesExactlyTheData(t *testing.T) {
 	for _, want := range []map[string]string{{"a": "1", "b": "1"}, {"b": "2"}, {}} {
 		must(t, c.PutConfigMap(t.Context(), "list", want))
 		var got struct{ Data map[string]string }
-		if must(t, c.Do(t.Context(), http.MethodGet, kube.ConfigMaps.Path("argocd", "list"), nil, &got)); !maps.Equal(got.Data, want) {
+		must(t, c.Do(t.Context(), http.MethodGet, kube.ConfigMaps.Path("argocd", "list"), nil, &got))
+		if !maps.Equal(got.Data, want) {
 			t.Errorf("got %v, want %v", got.Data, want)
 		}
 	}

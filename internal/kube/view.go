@@ -6,7 +6,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"time"
+	"sync/atomic"
 
 	"github.com/argocd-winnow/winnow/internal/argo"
 	"github.com/argocd-winnow/winnow/internal/repo"
@@ -24,9 +24,10 @@ type Observer interface {
 // View is the Applications and ApplicationSets in the allowed namespaces.
 // Every replica keeps one, whether or not it leads.
 type View struct {
-	client *Client
-	log    *slog.Logger
-	synced chan struct{}
+	client  *Client
+	log     *slog.Logger
+	synced  chan struct{}
+	changes atomic.Uint64
 
 	mu                     sync.RWMutex
 	apps                   map[argo.Key]*argo.App
@@ -66,66 +67,71 @@ func scope(own string, others []string) (namespace string, allowed func(string) 
 // It can then be run again with other namespaces.
 func (v *View) Run(ctx context.Context, others []string) {
 	namespace, allowed := scope(v.client.Namespace, others)
-	apps := follow(v, allowed, v.apps, &v.appsListed, func(a *argo.App) *argo.Meta { return &a.Meta }, v.putApp)
-	apps.Resource, apps.Namespace, apps.Decode = Applications, namespace, DecodeApp
-	sets := follow(v, allowed, v.sets, &v.setsListed, func(s *argo.AppSet) *argo.Meta { return &s.Meta }, v.putSet)
-	sets.Resource, sets.Namespace, sets.Decode, sets.Optional = ApplicationSets, namespace, decodeSet, true
+	apps := appWatch(namespace, v.log)
+	follow(v, apps, allowed, collection[argo.App]{
+		current: v.apps, listed: &v.appsListed, put: v.putApp, meta: func(a *argo.App) *argo.Meta { return &a.Meta },
+	})
+	sets := v.client.setWatch(namespace, v.log)
+	follow(v, sets, allowed, collection[argo.AppSet]{
+		current: v.sets, listed: &v.setsListed, put: v.putSet, meta: func(s *argo.AppSet) *argo.Meta { return &s.Meta },
+	})
 
 	var wg sync.WaitGroup
 	wg.Go(func() { apps.Run(ctx, v.client) })
-	wg.Go(func() {
-		// Stock Argo CD with apps in any namespace may list sets only in its own.
-		if _, err := (&source[*argo.AppSet]{spec: sets, client: v.client, ctx: ctx}).list(""); namespace == "" && sets.tolerates(err) {
-			sets.Namespace = v.client.Namespace
-		}
-		sets.Run(ctx, v.client)
-	})
+	wg.Go(func() { sets.Run(ctx, v.client) })
 	wg.Wait()
 }
 
-// follow returns a watch that keeps one of the view's maps current, through put.
-func follow[T any](v *View, allowed func(string) bool, current map[argo.Key]*T, listed *bool, meta func(*T) *argo.Meta, put func(argo.Key, *T)) *Watch[*T] {
-	change := func(o, to *T) {
-		if key := meta(o).Key; allowed(key.Namespace) {
+// collection is the part of a view that holds the apps, or the part that holds the sets.
+type collection[T any] struct {
+	current map[argo.Key]*T
+	listed  *bool
+	meta    func(*T) *argo.Meta
+	// put stores an object, or removes it when that is nil.
+	put func(argo.Key, *T)
+}
+
+// follow has a watch keep one of the view's collections current.
+func follow[T any](v *View, w *Watch[*T], allowed func(string) bool, c collection[T]) {
+	change := func(key argo.Key, to *T) {
+		if allowed(key.Namespace) {
 			v.mu.Lock()
 			defer v.mu.Unlock()
-			put(key, to)
+			c.put(key, to)
 		}
 	}
-	return &Watch[*T]{
-		Log:    v.log,
-		Set:    func(o *T) { change(o, o) },
-		Delete: func(o *T) { change(o, nil) },
-		Replace: func(all []*T) {
-			v.mu.Lock()
-			defer v.mu.Unlock()
-			gone := maps.Clone(current)
-			for _, o := range all {
-				if m := meta(o); allowed(m.Namespace) {
-					if old := gone[m.Key]; old == nil || meta(old).Version != m.Version {
-						put(m.Key, o)
-					}
-					delete(gone, m.Key)
-				}
+	w.Set = func(o *T) { change(c.meta(o).Key, o) }
+	w.Delete = func(o *T) { change(c.meta(o).Key, nil) }
+	w.Replace = func(all []*T) {
+		v.mu.Lock()
+		defer v.mu.Unlock()
+		gone := maps.Clone(c.current)
+		for _, o := range all {
+			m := c.meta(o)
+			if !allowed(m.Namespace) {
+				continue
 			}
-			for key := range gone {
-				put(key, nil)
+			if old := gone[m.Key]; old == nil || c.meta(old).Version != m.Version {
+				c.put(m.Key, o)
 			}
-			was := v.appsListed && v.setsListed
-			if *listed = true; !was && v.appsListed && v.setsListed {
-				close(v.synced)
-			}
-		},
+			delete(gone, m.Key)
+		}
+		for key := range gone {
+			c.put(key, nil)
+		}
+		first := !*c.listed
+		*c.listed = true
+		if first && v.appsListed && v.setsListed {
+			close(v.synced)
+		}
 	}
 }
 
 func (v *View) putApp(key argo.Key, app *argo.App) {
-	for delta, a := range map[int]*argo.App{-1: v.apps[key], 1: app} {
-		if a != nil && (app == nil || v.apps[key] == nil || app.SpecID != v.apps[key].SpecID) {
-			for _, i := range a.SourceIndexes() {
-				v.count(a.Source(i).RepoURL, delta)
-			}
-		}
+	// Most changes are to the status, and leave the sources as they are.
+	if old := v.apps[key]; old == nil || app == nil || old.SpecID != app.SpecID {
+		v.countSources(app, 1)
+		v.countSources(old, -1)
 	}
 	if app == nil {
 		delete(v.apps, key)
@@ -137,11 +143,8 @@ func (v *View) putApp(key argo.Key, app *argo.App) {
 }
 
 func (v *View) putSet(key argo.Key, set *argo.AppSet) {
-	for delta, s := range map[int]*argo.AppSet{-1: v.sets[key], 1: set} {
-		for i := 0; s != nil && i < len(s.Generators); i++ {
-			v.count(s.Generators[i].RepoURL, delta)
-		}
-	}
+	v.countGenerators(set, 1)
+	v.countGenerators(v.sets[key], -1)
 	if set == nil {
 		delete(v.sets, key)
 		v.tell(func(o Observer) { o.Remove(key) })
@@ -152,6 +155,7 @@ func (v *View) putSet(key argo.Key, set *argo.AppSet) {
 }
 
 func (v *View) tell(what func(Observer)) {
+	v.changes.Add(1)
 	if v.observer != nil {
 		what(v.observer)
 	}
@@ -160,22 +164,46 @@ func (v *View) tell(what func(Observer)) {
 // anyRepository stands for the URL of a generator whose repository is templated.
 const anyRepository repo.Key = ""
 
+func (v *View) countSources(app *argo.App, delta int) {
+	if app == nil {
+		return
+	}
+	for _, i := range app.SourceIndexes() {
+		v.count(app.Source(i).RepoURL, delta)
+	}
+}
+
+func (v *View) countGenerators(set *argo.AppSet, delta int) {
+	if set == nil {
+		return
+	}
+	for _, generator := range set.Generators {
+		v.count(generator.RepoURL, delta)
+	}
+}
+
+// count adds or removes one user of a URL.
 func (v *View) count(url string, delta int) {
 	before := v.users[url]
-	if v.users[url] += delta; before != 0 && v.users[url] != 0 {
-		return
+	v.users[url] += delta
+	if before != 0 && v.users[url] != 0 {
+		return // Only a URL's first user and its last change the keys.
 	}
 	key := anyRepository
 	if !argo.Templated(url) {
 		key = repo.KeyOf(url)
 	}
-	if v.keys[key] += delta; v.keys[key] == 0 {
+	v.keys[key] += delta
+	if v.keys[key] == 0 {
 		delete(v.keys, key)
 	}
 	if v.users[url] == 0 {
 		delete(v.users, url)
 	}
 }
+
+// Changes rises with every change to an app or a set, so that a caller can tell when to look again.
+func (v *View) Changes() uint64 { return v.changes.Load() }
 
 // Synced is closed once the first lists are in.
 func (v *View) Synced() <-chan struct{} { return v.synced }
@@ -224,38 +252,10 @@ func (v *View) Count() int {
 // All returns the apps and the sets, sorted.
 func (v *View) All() ([]*argo.App, []*argo.AppSet) {
 	v.mu.RLock()
-	apps, sets := slices.Collect(maps.Values(v.apps)), slices.Collect(maps.Values(v.sets))
+	apps := slices.Collect(maps.Values(v.apps))
+	sets := slices.Collect(maps.Values(v.sets))
 	v.mu.RUnlock()
 	slices.SortFunc(apps, func(a, b *argo.App) int { return a.Compare(b.Key) })
 	slices.SortFunc(sets, func(a, b *argo.AppSet) int { return a.Compare(b.Key) })
 	return apps, sets
-}
-
-const listTimeout = 2 * time.Minute
-
-// ListAll reads the apps and sets once, for the commands that do not stay.
-func ListAll(ctx context.Context, opts Options) ([]*argo.App, []*argo.AppSet, error) {
-	c, err := Connect(opts)
-	if err != nil {
-		return nil, nil, err
-	}
-	return c.ListAll(ctx, opts.AppNamespaces)
-}
-
-// ListAll reads the apps and sets in Argo CD's namespace and in others, which default to Argo CD's setting.
-func (c *Client) ListAll(ctx context.Context, others []string) ([]*argo.App, []*argo.AppSet, error) {
-	ctx, cancel := context.WithTimeout(ctx, listTimeout)
-	defer cancel()
-	if len(others) == 0 {
-		var ignored error // Someone who may not read Argo CD's settings can still name the namespaces.
-		others = (&Config{ConfigMaps: readAll(ctx, c, ConfigMaps, decodeConfigMap, &ignored)}).AppNamespaces()
-	}
-	namespace, allowed := scope(c.Namespace, others)
-	apps, err := (&Watch[*argo.App]{Resource: Applications, Namespace: namespace, Decode: DecodeApp, Log: slog.Default()}).List(ctx, c)
-	if err != nil {
-		return nil, nil, err
-	}
-	sets, err := (&Watch[*argo.AppSet]{Resource: ApplicationSets, Namespace: namespace, Optional: true, Decode: decodeSet, Log: slog.Default()}).List(ctx, c)
-	return slices.DeleteFunc(apps, func(a *argo.App) bool { return !allowed(a.Namespace) }),
-		slices.DeleteFunc(sets, func(s *argo.AppSet) bool { return !allowed(s.Namespace) }), err
 }

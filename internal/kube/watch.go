@@ -34,6 +34,8 @@ type Watch[T any] struct {
 	Resource Resource
 	// Namespace is empty for all of them.
 	Namespace string
+	// Fallback, if set, is the namespace to use when Namespace is forbidden.
+	Fallback string
 	// Optional counts a resource that is missing or forbidden as empty.
 	Optional bool
 	Decode   func([]byte) (Name, T, error)
@@ -76,6 +78,9 @@ func (w *Watch[T]) Run(ctx context.Context, c *Client) {
 func (w *Watch[T]) List(ctx context.Context, c *Client) ([]T, error) {
 	list, err := (&source[T]{spec: w, client: c, ctx: ctx}).list("")
 	if w.tolerates(err) {
+		if apierrors.IsForbidden(err) {
+			w.Log.Warn("cannot list "+w.Resource.Plural+", so they are left out", "error", err)
+		}
 		return nil, nil
 	}
 	if err != nil {
@@ -104,6 +109,8 @@ type source[T any] struct {
 	client  *Client
 	ctx     context.Context // The reflector's interface has none.
 	lastErr string
+	// namespace is that of the last list, which the watch must continue.
+	namespace string
 }
 
 // IsWatchListSemanticsUnSupported keeps the reflector to plain lists, which every cluster serves.
@@ -130,12 +137,13 @@ func (s *source[T]) report(err error) {
 	case err == nil:
 		s.lastErr = ""
 	case err.Error() != s.lastErr:
+		// The reflector tries again every few seconds, and one line is enough.
 		s.lastErr = err.Error()
 		level := slog.LevelError
 		if s.spec.tolerates(err) {
 			level = slog.LevelWarn
 		}
-		s.spec.Log.Log(s.ctx, level, "cannot watch "+s.spec.Resource.Plural+"; winnow doctor says what to grant", "namespace", s.spec.Namespace, "error", err)
+		s.spec.Log.Log(s.ctx, level, "cannot watch "+s.spec.Resource.Plural+"; winnow doctor says what to grant", "namespace", s.namespace, "error", err)
 	}
 }
 
@@ -144,39 +152,18 @@ func (s *source[T]) list(version string) (*objectList, error) {
 	if version != "" {
 		query.Set("resourceVersion", version)
 	}
-	body, err := s.client.open(s.ctx, http.MethodGet, s.spec.Resource.Path(s.spec.Namespace, ""), query, nil)
+	s.namespace = s.spec.Namespace
+	body, err := s.client.open(s.ctx, s.spec.Resource.Path(s.namespace, ""), query)
+	if apierrors.IsForbidden(err) && s.spec.Fallback != "" {
+		s.namespace = s.spec.Fallback
+		body, err = s.client.open(s.ctx, s.spec.Resource.Path(s.namespace, ""), query)
+	}
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = body.Close() }()
-	list, dec := &objectList{}, json.NewDecoder(body)
-	var raw json.RawMessage
-	_, err = dec.Token()
-	for err == nil && dec.More() {
-		var field json.Token
-		if field, err = dec.Token(); err != nil {
-			break
-		}
-		switch field {
-		case "metadata":
-			err = dec.Decode(&list.ListMeta)
-		case "items":
-			var start json.Token
-			for start, err = dec.Token(); start != nil && err == nil && dec.More(); {
-				if err = dec.Decode(&raw); err == nil {
-					list.Items = append(list.Items, s.object(raw))
-				}
-			}
-			if start != nil && err == nil {
-				_, err = dec.Token()
-			}
-		default:
-			err = dec.Decode(&raw)
-		}
-	}
-	if err == nil {
-		_, err = dec.Token() // A list that is cut short must not pass for a whole one.
-	}
+	list := &objectList{}
+	err = decodeList(body, &list.ListMeta, func(item []byte) { list.Items = append(list.Items, s.object(item)) })
 	return list, err
 }
 
@@ -199,8 +186,9 @@ func (s *source[T]) Watch(opts metav1.ListOptions) (watch.Interface, error) {
 	if opts.TimeoutSeconds != nil {
 		query.Set("timeoutSeconds", strconv.FormatInt(*opts.TimeoutSeconds, 10))
 	}
-	body, err := s.client.open(s.ctx, http.MethodGet, s.spec.Resource.Path(s.spec.Namespace, ""), query, nil)
-	if s.report(err); err != nil {
+	body, err := s.client.open(s.ctx, s.spec.Resource.Path(s.namespace, ""), query)
+	s.report(err)
+	if err != nil {
 		return nil, err
 	}
 	reporter := apierrors.NewClientErrorReporter(http.StatusInternalServerError, http.MethodGet, "ClientWatchDecoding")
