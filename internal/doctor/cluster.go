@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/argocd-winnow/winnow/internal/argo"
 	"github.com/argocd-winnow/winnow/internal/dispatch"
 	"github.com/argocd-winnow/winnow/internal/humanize"
 	"github.com/argocd-winnow/winnow/internal/kube"
@@ -20,6 +21,7 @@ func (e *exam) checkCluster(context.Context) []Finding {
 	if _, there := e.config.ConfigMaps["argocd-cm"]; !there && e.config.ConfigMaps != nil {
 		found = append(found, Cluster.found(Failure, "the namespace "+e.Client.Namespace+" has no ConfigMap argocd-cm", "Set --namespace to the one that Argo CD runs in."))
 	}
+	found = append(found, e.unwatchedNamespaces()...)
 	if e.appsErr != nil {
 		return append(found, Cluster.found(Failure, "cannot list the apps: "+e.appsErr.Error(), fix))
 	}
@@ -42,6 +44,11 @@ func (e *exam) needs() []need {
 	if slices.ContainsFunc(e.namespaces, func(namespace string) bool { return namespace != own }) {
 		apps = ""
 	}
+	// Sets outside Argo CD's namespace are a feature of their own. Without it, winnow lists them only there.
+	sets := own
+	if e.config.Param("applicationsetcontroller.namespaces") != "" || slices.ContainsFunc(e.sets, func(s *argo.AppSet) bool { return s.Namespace != own }) {
+		sets = apps
+	}
 	write := Failure
 	if e.settings.Shadow {
 		write = Warning
@@ -51,9 +58,9 @@ func (e *exam) needs() []need {
 		{"list watch", kube.ConfigMaps, own, "", Failure},
 		{"list watch", kube.AppProjects, own, "", Failure},
 		{"list watch", kube.Applications, apps, "", Failure},
-		{"list watch", kube.ApplicationSets, apps, "", Failure},
+		{"list watch", kube.ApplicationSets, sets, "", Failure},
 		{"get patch", kube.Applications, apps, "", write},
-		{"get patch", kube.ApplicationSets, apps, "", write},
+		{"get patch", kube.ApplicationSets, sets, "", write},
 		{"create", kube.Events, apps, "", Warning},
 	}
 	if e.settings.TeardownGuard {
@@ -90,7 +97,8 @@ func (e *exam) checkPermissions(ctx context.Context) []Finding {
 			missing[n.without] = append(missing[n.without], n.describe(denied))
 		}
 	}
-	who, fix := "this pod's ServiceAccount", "Add them to its Role; those in all namespaces need a ClusterRole."
+	who := "this pod's ServiceAccount"
+	fix := "Add them to its Role; those in all namespaces need a ClusterRole."
 	if !e.InPod {
 		who = "the kubeconfig's user"
 		fix += " If winnow runs as someone else, run doctor in its pod."

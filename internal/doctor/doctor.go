@@ -72,7 +72,8 @@ func read(ctx context.Context, cfg Config) *exam {
 	if len(e.namespaces) == 0 {
 		e.namespaces = e.config.AppNamespaces()
 	}
-	if e.appsErr = timed.Err(); e.appsErr == nil { // A server that hangs is not waited for twice.
+	e.appsErr = timed.Err()
+	if e.appsErr == nil { // A server that hangs is not waited for twice.
 		e.apps, e.sets, e.appsErr = cfg.Client.ListAll(ctx, e.namespaces)
 	}
 	slices.SortFunc(e.apps, func(a, b *argo.App) int { return a.Compare(b.Key) })

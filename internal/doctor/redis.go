@@ -1,8 +1,8 @@
 package doctor
 
 import (
-	"cmp"
 	"context"
+	"errors"
 
 	"github.com/argocd-winnow/winnow/internal/replica"
 )
@@ -18,12 +18,15 @@ func (e *exam) checkRedis(ctx context.Context) []Finding {
 	defer func() { _ = client.Close() }()
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	// The leader's lock is a script on a key under the prefix, and an ACL can forbid either.
-	prefix := cmp.Or(e.Options.RedisPrefix, "winnow:"+e.Client.Namespace)
-	err = client.Eval(ctx, `return redis.call("exists", KEYS[1])`, []string{prefix + ":doctor"}).Err()
+	prefix := replica.Prefix(e.Options.RedisPrefix, e.Client.Namespace)
+	err = replica.Check(ctx, client, prefix)
+	refused, isRefused := errors.AsType[*replica.RefusedError](err)
 	switch {
 	case err == nil:
-		return []Finding{Redis.ok("it answers, and runs scripts on keys under %s", prefix)}
+		return []Finding{Redis.ok("it answers, and takes every command that winnow needs on keys under %s", prefix)}
+	case isRefused:
+		return []Finding{Redis.found(Failure, "each replica acts alone, because "+refused.Error(),
+			"Allow winnow's Redis user these commands on the keys "+prefix+":*. Redis must also be a master, with memory to spare.", refused.Commands...)}
 	case unreachable(err) && !e.InPod:
 		return []Finding{Redis.found(Unchecked, "Redis cannot be reached from outside the cluster: "+err.Error(),
 			"Run doctor in winnow's pod, or port-forward to Redis and pass that as --redis-url.")}
@@ -32,5 +35,5 @@ func (e *exam) checkRedis(ctx context.Context) []Finding {
 			"Check --redis-url, and that Redis's NetworkPolicy admits winnow's pods; Argo CD's own admits only Argo CD's.")}
 	}
 	return []Finding{Redis.found(Failure, "Redis cannot be used, so each replica acts alone: "+err.Error(),
-		"Check WINNOW_REDIS_PASSWORD (Argo CD's is the key auth of the Secret argocd-redis), --redis-username and TLS, and allow the user scripts and keys under "+prefix+".")}
+		"Check WINNOW_REDIS_PASSWORD (Argo CD's is the key auth of the Secret argocd-redis), --redis-username and TLS.")}
 }

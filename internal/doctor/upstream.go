@@ -19,7 +19,7 @@ import (
 // unreachable reports whether an error came before any word from the other side.
 func unreachable(err error) bool {
 	op, ok := errors.AsType[*net.OpError](err)
-	return ok && op.Op == "dial" || errors.Is(err, context.DeadlineExceeded)
+	return (ok && op.Op == "dial") || errors.Is(err, context.DeadlineExceeded)
 }
 
 func (e *exam) checkUpstream(ctx context.Context) []Finding {

@@ -61,7 +61,12 @@ func upstream(t *testing.T, cert *tls.Certificate, h http.HandlerFunc) *url.URL 
 
 // serve runs a server on loopback and returns its address.
 func serve(t *testing.T, s *http.Server, cert func() *tls.Certificate) string {
-	l := Listen(must(net.Listen("tcp", "127.0.0.1:0")), cert)
+	l := Listen(must(net.Listen("tcp", "127.0.0.1:0")), func() *tls.Config {
+		if cert == nil || cert() == nil {
+			return nil
+		}
+		return &tls.Config{Certificates: []tls.Certificate{*cert()}}
+	})
 	go func() { _ = s.Serve(l) }()
 	t.Cleanup(func() { _ = s.Close() })
 	return l.Addr().String()

@@ -33,9 +33,9 @@ func NewServer(h http.Handler) *http.Server {
 }
 
 // Listen wraps a listener so that a client may start with a TLS handshake, as
-// long as cert gives a certificate, or speak plain HTTP. cert may be nil.
-func Listen(inner net.Listener, cert func() *tls.Certificate) net.Listener {
-	l := &listener{Listener: inner, cert: cert, results: make(chan accepted)}
+// long as config gives what to serve it with, or speak plain HTTP.
+func Listen(inner net.Listener, config func() *tls.Config) net.Listener {
+	l := &listener{Listener: inner, config: config, results: make(chan accepted)}
 	l.open, l.cancel = context.WithCancel(context.Background())
 	return l
 }
@@ -47,7 +47,7 @@ type accepted struct {
 
 type listener struct {
 	net.Listener
-	cert    func() *tls.Certificate
+	config  func() *tls.Config
 	results chan accepted
 	start   sync.Once
 	// open ends when the listener is closed.
@@ -77,7 +77,10 @@ func (l *listener) acceptAll() {
 		conn, err := l.Listener.Accept()
 		if err == nil {
 			go l.admit(conn)
-		} else if !l.deliver(accepted{err: err}) { // The caller decides whether to go on, and how soon.
+			continue
+		}
+		// The caller decides whether to go on, and how soon.
+		if !l.deliver(accepted{err: err}) {
 			return
 		}
 	}
@@ -95,7 +98,8 @@ func (l *listener) deliver(r accepted) bool {
 func (l *listener) admit(raw net.Conn) {
 	stop := context.AfterFunc(l.open, func() { _ = raw.Close() })
 	conn, err := l.sniff(raw)
-	if !stop() || err != nil || !l.deliver(accepted{conn: conn}) {
+	stillOpen := stop()
+	if !stillOpen || err != nil || !l.deliver(accepted{conn: conn}) {
 		_ = raw.Close()
 	}
 }
@@ -115,21 +119,16 @@ func (l *listener) sniff(raw net.Conn) (net.Conn, error) {
 	if first[0] != tlsHandshake {
 		return conn, nil
 	}
-	var cert *tls.Certificate
-	if l.cert != nil {
-		cert = l.cert()
-	}
-	if cert == nil {
+	config := l.config()
+	if config == nil {
 		// The server would wait for the end of a request line that never comes. A
 		// plain answer tells the client at once, as the argocd CLI's probe needs.
 		_, _ = io.WriteString(raw, "HTTP/1.1 400 Bad Request\r\nConnection: close\r\n\r\n")
 		return nil, errors.New("no certificate")
 	}
-	return tls.Server(conn, &tls.Config{
-		Certificates: []tls.Certificate{*cert},
-		NextProtos:   []string{"h2", "http/1.1"},
-		MinVersion:   tls.VersionTLS12,
-	}), nil
+	config = config.Clone()
+	config.NextProtos = []string{"h2", "http/1.1"}
+	return tls.Server(conn, config), nil
 }
 
 // sniffed gives back the byte that was read ahead.

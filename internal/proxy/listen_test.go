@@ -84,7 +84,8 @@ func TestASlowClientIsCutOff(t *testing.T) {
 			if sent != "" {
 				must(io.WriteString(conn, sent))
 			}
-			if must(io.ReadAll(conn)); time.Since(start) != limits.HeaderTimeout {
+			must(io.ReadAll(conn))
+			if time.Since(start) != limits.HeaderTimeout {
 				t.Errorf("closed %v after %q", time.Since(start), sent)
 			}
 		})
@@ -106,7 +107,8 @@ func TestShutdownWaitsForALongResponseOnly(t *testing.T) {
 
 			stopped := make(chan error)
 			go func() { stopped <- s.Shutdown(t.Context()) }()
-			if must(io.ReadAll(silent)); time.Since(start) > 0 {
+			must(io.ReadAll(silent))
+			if time.Since(start) > 0 {
 				t.Errorf("a silent client stayed for %v", time.Since(start))
 			}
 			if got := bodyOf(res); got != "done" {

@@ -26,6 +26,7 @@ type Proxy struct {
 	config    Config
 	transport *transport
 	reverse   *httputil.ReverseProxy
+	probe     versionProbe
 }
 
 // New returns a proxy. It connects only when a request comes.
@@ -56,9 +57,11 @@ func (p *Proxy) Close() { p.transport.CloseIdleConnections() }
 
 func (p *Proxy) rewrite(r *httputil.ProxyRequest) {
 	// With no upstream the URL has no host, which the transport reports.
-	r.Out.URL.Scheme, r.Out.URL.Host = "http", ""
+	r.Out.URL.Scheme = "http"
+	r.Out.URL.Host = ""
 	if upstream := p.config.Upstream(); upstream != nil {
-		r.Out.URL.Scheme, r.Out.URL.Host = upstream.Scheme, upstream.Host
+		r.Out.URL.Scheme = upstream.Scheme
+		r.Out.URL.Host = upstream.Host
 	}
 	// ReverseProxy has dropped the parameters that Go cannot parse.
 	r.Out.URL.RawQuery = r.In.URL.RawQuery

@@ -124,7 +124,8 @@ func TestGRPC(t *testing.T) {
 		for _, message := range []string{"one\n", "two\n"} {
 			must(io.WriteString(to, message))
 			got := make([]byte, len(message))
-			if must(io.ReadFull(res.Body, got)); string(got) != message {
+			must(io.ReadFull(res.Body, got))
+			if string(got) != message {
 				t.Errorf("read %q, want %q", got, message)
 			}
 		}
@@ -134,7 +135,8 @@ func TestGRPC(t *testing.T) {
 		}
 
 		res = call(t, base+"/Denied", cert, nil)
-		if bodyOf(res); res.Trailer.Get("Grpc-Status") != "16" {
+		bodyOf(res)
+		if res.Trailer.Get("Grpc-Status") != "16" {
 			t.Errorf("an error ended with headers %v and trailers %v", res.Header, res.Trailer)
 		}
 	})
@@ -191,7 +193,8 @@ func TestUpstreamAndCertificateChangeLive(t *testing.T) {
 	defer p.Close()
 	expect := func(when string, status int) {
 		w := httptest.NewRecorder()
-		if p.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/auth/callback?code=private", nil)); w.Code != status {
+		p.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/auth/callback?code=private", nil))
+		if w.Code != status {
 			t.Errorf("%s: status %d, want %d", when, w.Code, status)
 		}
 	}

@@ -40,7 +40,8 @@ func newTransport(certificate func() []byte) *transport {
 	grpc.SetHTTP2(true)
 	grpc.SetUnencryptedHTTP2(true)
 	// Each offers one protocol: given the choice, argocd-server takes HTTP/1.1.
-	t.web, t.grpc = t.speaking(&web, "http/1.1"), t.speaking(&grpc, "h2")
+	t.web = t.speaking(&web, "http/1.1")
+	t.grpc = t.speaking(&grpc, "h2")
 	return t
 }
 
@@ -54,20 +55,24 @@ func (t *transport) speaking(protocols *http.Protocols, alpn string) *http.Trans
 			if err != nil {
 				return nil, err
 			}
-			secure := tls.Dialer{NetDialer: dialer, Config: &tls.Config{
-				ServerName: host,
-				NextProtos: []string{alpn},
-				MinVersion: tls.VersionTLS12,
-				// This turns off only the built-in check, which VerifyConnection replaces.
-				InsecureSkipVerify: true,
-				VerifyConnection:   func(s tls.ConnectionState) error { return t.verify(host, s.PeerCertificates) },
-			}}
+			secure := tls.Dialer{NetDialer: dialer, Config: t.clientTLS(host, alpn)}
 			return secure.DialContext(ctx, network, address)
 		},
 		// Encodings are for the client and argocd-server to agree on.
 		DisableCompression:  true,
 		IdleConnTimeout:     upstreamIdle,
 		MaxIdleConnsPerHost: idleConnections,
+	}
+}
+
+func (t *transport) clientTLS(host, alpn string) *tls.Config {
+	return &tls.Config{
+		ServerName: host,
+		NextProtos: []string{alpn},
+		MinVersion: tls.VersionTLS12,
+		// This turns off only the built-in check, which VerifyConnection replaces.
+		InsecureSkipVerify: true,
+		VerifyConnection:   func(s tls.ConnectionState) error { return t.verify(host, s.PeerCertificates) },
 	}
 }
 

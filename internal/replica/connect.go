@@ -15,8 +15,8 @@ import (
 	"github.com/redis/go-redis/v9/maintnotifications"
 )
 
-// patience bounds one exchange with Redis. A provider waits for the longest of them, and a replica can always act alone.
-const patience = 700 * time.Millisecond
+// exchangeTimeout bounds one exchange with Redis. It is short, since a provider may be waiting and a replica can always act alone.
+const exchangeTimeout = 700 * time.Millisecond
 
 // Options say how to reach Redis.
 type Options struct {
@@ -33,41 +33,61 @@ func Connect(o Options) (redis.UniversalClient, error) {
 	scheme, rest, _ := strings.Cut(o.URL, "://")
 	scheme, sentinel := strings.CutSuffix(scheme, "+sentinel")
 	address := scheme + "://" + rest
-	if u, err := url.Parse(address); err != nil || scheme != "redis" && scheme != "rediss" {
+	u, err := url.Parse(address)
+	if err != nil || (scheme != "redis" && scheme != "rediss") {
 		// The parser's own error would repeat the password.
 		return nil, errors.New("the Redis URL must be of the form redis://host:port/db, with rediss for TLS and +sentinel for Sentinel")
-	} else if u.Query().Has("master_name") {
-		sentinel = true
 	}
-	if sentinel {
-		opts, err := redis.ParseFailoverURL(address)
-		if err == nil && opts.MasterName == "" {
-			err = errors.New("with Sentinel it needs a master_name parameter")
-		}
-		if err == nil {
-			err = o.trust(opts.TLSConfig)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("the Redis URL: %w", err)
-		}
-		if opts.TLSConfig != nil {
-			opts.TLSConfig.ServerName = "" // Each Sentinel and the master have their own.
-		}
-		opts.Username, opts.Password = cmp.Or(o.Username, opts.Username), cmp.Or(o.Password, opts.Password)
-		opts.ContextTimeoutEnabled, opts.DialTimeout, opts.MaxRetries, opts.DialerRetries = true, patience, 1, 1
-		return redis.NewFailoverClient(opts), nil
+	connect := o.single
+	if sentinel || u.Query().Has("master_name") {
+		connect = o.failover
 	}
-	opts, err := redis.ParseURL(address)
-	if err == nil {
-		err = o.trust(opts.TLSConfig)
-	}
+	client, err := connect(address)
 	if err != nil {
 		return nil, fmt.Errorf("the Redis URL: %w", err)
 	}
-	opts.Username, opts.Password = cmp.Or(o.Username, opts.Username), cmp.Or(o.Password, opts.Password)
-	opts.ContextTimeoutEnabled, opts.DialTimeout, opts.MaxRetries, opts.DialerRetries = true, patience, 1, 1
+	return client, nil
+}
+
+func (o Options) single(address string) (*redis.Client, error) {
+	opts, err := redis.ParseURL(address)
+	if err != nil {
+		return nil, err
+	}
+	if err := o.trust(opts.TLSConfig); err != nil {
+		return nil, err
+	}
+	opts.Username = cmp.Or(o.Username, opts.Username)
+	opts.Password = cmp.Or(o.Password, opts.Password)
+	opts.ContextTimeoutEnabled = true
+	opts.DialTimeout = exchangeTimeout
+	opts.MaxRetries = 1
+	opts.DialerRetries = 1
 	opts.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
 	return redis.NewClient(opts), nil
+}
+
+func (o Options) failover(address string) (*redis.Client, error) {
+	opts, err := redis.ParseFailoverURL(address)
+	if err != nil {
+		return nil, err
+	}
+	if opts.MasterName == "" {
+		return nil, errors.New("with Sentinel it needs a master_name parameter")
+	}
+	if err := o.trust(opts.TLSConfig); err != nil {
+		return nil, err
+	}
+	if opts.TLSConfig != nil {
+		opts.TLSConfig.ServerName = "" // Each Sentinel and the master have their own.
+	}
+	opts.Username = cmp.Or(o.Username, opts.Username)
+	opts.Password = cmp.Or(o.Password, opts.Password)
+	opts.ContextTimeoutEnabled = true
+	opts.DialTimeout = exchangeTimeout
+	opts.MaxRetries = 1
+	opts.DialerRetries = 1
+	return redis.NewFailoverClient(opts), nil
 }
 
 func (o Options) trust(config *tls.Config) error {
@@ -81,7 +101,8 @@ func (o Options) trust(config *tls.Config) error {
 	if err != nil {
 		return err
 	}
-	if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
+	config.RootCAs = x509.NewCertPool()
+	if !config.RootCAs.AppendCertsFromPEM(pem) {
 		return fmt.Errorf("%s holds no PEM certificate", o.CAFile)
 	}
 	return nil
@@ -89,14 +110,25 @@ func (o Options) trust(config *tls.Config) error {
 
 // keys are the names in Redis. "v1" is the version of their formats, which docs/architecture.md lists.
 type keys struct {
-	leader, stream, position, cursors, debts  string
-	pushes, events, deliveries, totals, holds string
+	leader, stream, position, cursors, pending string
+	pushes, events, deliveries, totals, holds  string
 }
 
 func newKeys(prefix string) keys {
 	p := prefix + ":v1:"
 	return keys{
-		p + "leader", p + "stream", p + "position", p + "cursors", p + "debts",
-		p + "pushes", p + "events", p + "deliveries", p + "totals", p + "holds",
+		leader:     p + "leader",
+		stream:     p + "stream",
+		position:   p + "position",
+		cursors:    p + "cursors",
+		pending:    p + "debts",
+		pushes:     p + "pushes",
+		events:     p + "events",
+		deliveries: p + "deliveries",
+		totals:     p + "totals",
+		holds:      p + "holds",
 	}
 }
+
+// Prefix returns the start of every key: the one given, or the default for Argo CD's namespace.
+func Prefix(given, namespace string) string { return cmp.Or(given, "winnow:"+namespace) }

@@ -24,9 +24,9 @@ import (
 )
 
 const (
-	// lease is how long a dead leader's lock lasts, and beat how often the lock is renewed or tried.
-	lease = 8 * time.Second
-	beat  = time.Second
+	// lease is how long a dead leader's lock lasts, and electionInterval how often the lock is renewed or tried.
+	lease            = 8 * time.Second
+	electionInterval = time.Second
 )
 
 // Role is what a replica is doing.
@@ -43,8 +43,8 @@ const (
 // Engine is the part of winnow that runs only on a replica that decides.
 type Engine interface {
 	Deliver(*webhook.Delivery)
-	// Resync says that deliveries may have been lost, and hands over the refreshes that another replica owed.
-	Resync(debts map[string]decide.Type)
+	// Resync says that deliveries may have been lost, and hands over the refreshes that another replica had pending.
+	Resync(pending map[string]decide.Type)
 	// Idle reports whether it has sent all that it can.
 	Idle() bool
 	// Stop returns once it has ended.
@@ -78,7 +78,13 @@ type Node struct {
 	engine Engine
 	// stopReading is set while the stream is being read.
 	stopReading func()
-	failures    int
+	// failures counts the elections in a row that Redis has failed, and logged is the last cause that was logged.
+	failures int
+	logged   string
+	// checked is set while Redis is known to take every command.
+	checked bool
+	// readErr is why the stream cannot be read, or nil.
+	readErr atomic.Pointer[error]
 }
 
 // New returns a node that takes deliveries, and acts on them once it runs.
@@ -94,13 +100,24 @@ func New(cfg Config) *Node {
 // Role returns what the replica is doing now.
 func (n *Node) Role() Role { return n.role.Load().(Role) }
 
+// Refusal names the commands that Redis refuses while that keeps the replica alone, and is empty otherwise.
+func (n *Node) Refusal() string {
+	if refused := n.refused.Load(); refused != nil {
+		return refused.Error()
+	}
+	return ""
+}
+
 // ErrFull says that too many deliveries wait.
 var ErrFull = errors.New("too many deliveries are waiting")
 
 // Submit hands a delivery to whichever replica decides.
 func (n *Node) Submit(ctx context.Context, d *webhook.Delivery) error {
-	if n.cfg.Redis != nil && n.Role() != Alone && n.publish(context.WithoutCancel(ctx), message{Delivery: d}) == nil {
-		return nil
+	// In any other role, it is not known that anyone reads the stream.
+	if role := n.Role(); role == Leader || role == Follower {
+		if err := n.publish(context.WithoutCancel(ctx), message{Delivery: d}); err == nil {
+			return nil
+		}
 	}
 	select {
 	case n.local <- d:
@@ -134,7 +151,7 @@ func (n *Node) Run(ctx context.Context) {
 	if n.cfg.Redis == nil {
 		n.become(Alone)
 	} else {
-		ticker := time.NewTicker(beat)
+		ticker := time.NewTicker(electionInterval)
 		defer ticker.Stop()
 		ticks = ticker.C
 		wg.Go(func() { n.writeBehind(ctx) })
@@ -147,157 +164,30 @@ func (n *Node) Run(ctx context.Context) {
 		case <-ticks:
 			n.elect(ctx)
 		case d := <-n.local:
-			// Redis may have refused only this one, and then the leader should have it.
-			if n.engine == nil && n.publish(ctx, message{Delivery: d}) == nil {
-				continue
-			}
-			if n.engine == nil {
-				n.become(Alone)
-			}
-			n.engine.Deliver(d)
+			n.deliverLocal(ctx, d)
 		case <-n.restart:
-			n.mu.Lock()
-			if n.engine != nil {
-				n.engine.Stop()
-				n.engine = n.cfg.Start(n.saved())
-			}
-			n.mu.Unlock()
+			n.restartEngine()
 		}
 	}
 }
 
-// claim takes or renews the lock. It returns 2 when it was free, 1 when it was ours, and 0 when it is another's.
-const claim = `
-local holder = redis.call('GET', KEYS[1])
-if holder and holder ~= ARGV[1] then return 0 end
-redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2])
-return holder and 1 or 2`
-
-const release = `if redis.call('GET', KEYS[1]) == ARGV[1] then redis.call('DEL', KEYS[1]) end return 0`
-
-func (n *Node) elect(ctx context.Context) {
-	timed, cancel := context.WithTimeout(ctx, patience)
-	held, err := n.cfg.Redis.Eval(timed, claim, []string{n.keys.leader}, n.id, lease.Milliseconds()).Int()
-	cancel()
-	switch {
-	case err != nil:
-	case held == 0:
-		err = n.follow(ctx)
-	case held == 2 || n.Role() != Leader || n.failures > 0:
-		err = n.lead(ctx)
-	}
-	if ctx.Err() != nil {
-		return
-	}
-	up := n.cfg.Metrics.RedisUp.WithLabelValues()
-	if err == nil {
-		n.failures = 0
-		up.Set(1)
-		return
-	}
-	up.Set(0)
-	// Starting an engine means a catch-up, which one slow answer is not worth.
-	if n.failures++; n.Role() != Alone && (n.failures > 1 || n.Role() == Starting) {
-		n.cfg.Log.Error("Redis is out of reach; acting alone until it is back", "error", err)
+// deliverLocal acts on a delivery that did not go through Redis.
+func (n *Node) deliverLocal(ctx context.Context, d *webhook.Delivery) {
+	if n.engine == nil {
+		// Redis may have refused only this one, and then the leader should have it.
+		if err := n.publish(ctx, message{Delivery: d}); err == nil {
+			return
+		}
 		n.become(Alone)
 	}
+	n.engine.Deliver(d)
 }
 
-// lead takes over, or goes on after Redis was emptied or out of reach.
-func (n *Node) lead(ctx context.Context) error {
-	n.endReading()
-	stored, err := n.load(ctx)
-	if err != nil {
-		return err
-	}
-	if n.engine == nil {
-		n.adopt(stored)
-	} else {
-		// What this replica knows is newer than what Redis has, if it has anything.
-		n.rewrite()
-		n.engine.Resync(stored.debtsOtherThan(n.debtsCopy()))
-	}
-	n.become(Leader)
-	reading, stop := context.WithCancel(ctx)
-	var wg sync.WaitGroup
-	wg.Go(func() { n.read(reading, stored.position) })
-	n.stopReading = func() {
-		stop()
-		wg.Wait()
-	}
-	return nil
-}
-
-// follow gives way to another leader, and tells it what was left undone here.
-func (n *Node) follow(ctx context.Context) error {
-	if n.engine != nil {
-		n.endReading()
-		// A replica that Redis takes no deliveries from must stay able to act on them.
-		if err := n.publish(ctx, message{Resync: true}); err != nil {
-			return err
-		}
-		n.share(false)
-		n.stopEngine()
-		if err := n.publish(ctx, message{Resync: true, Pending: n.debtsCopy()}); err != nil {
-			n.become(Alone)
-			return err
-		}
-		n.adopt(&stored{})
-	}
-	n.become(Follower)
-	return nil
-}
-
-func (n *Node) become(role Role) {
-	if role != Leader {
-		n.endReading()
-	}
-	n.share(role == Leader)
-	if role != Follower && n.engine == nil {
-		engine := n.cfg.Start(n.saved())
-		n.mu.Lock()
-		n.engine = engine
-		n.mu.Unlock()
-		n.cfg.Metrics.Leader.Set(1)
-	}
-	if role == Follower {
-		n.cfg.Metrics.IndexSynced.Set(1) // A follower has nothing to catch up on.
-	}
-	if n.role.Swap(role) != role {
-		n.cfg.Log.Info("role changed", "role", role)
-	}
-}
-
-func (n *Node) endReading() {
-	if n.stopReading != nil {
-		n.stopReading()
-		n.stopReading = nil
-	}
-}
-
-func (n *Node) stopEngine() {
+func (n *Node) restartEngine() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.engine != nil {
 		n.engine.Stop()
-		n.engine = nil
+		n.engine = n.cfg.Start(n.saved())
 	}
-	n.cfg.Metrics.Leader.Set(0)
-}
-
-// retire stores what is left, and frees the lock so that the next leader need not wait for it.
-func (n *Node) retire() {
-	n.endReading()
-	n.stopEngine()
-	if n.cfg.Redis == nil {
-		return
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), 3*patience)
-	defer cancel()
-	// If any of this fails, the lock expires and the next leader catches up.
-	for len(n.local) > 0 {
-		_ = n.publish(ctx, message{Delivery: <-n.local})
-	}
-	_ = n.flush(ctx)
-	_ = n.cfg.Redis.Eval(ctx, release, []string{n.keys.leader}, n.id).Err()
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"time"
@@ -21,27 +22,35 @@ import (
 const (
 	// flushGap lets the records of one push go in one exchange.
 	flushGap = 20 * time.Millisecond
-	// bulkPatience bounds the exchanges that move a whole journal.
-	bulkPatience = 3 * time.Second
+	// bulkTimeout bounds the exchanges that move a whole journal.
+	bulkTimeout = 3 * time.Second
 )
 
 func (s *Store) writeBehind(ctx context.Context) {
-	for failed := false; ; {
-		pause := beat
-		if !failed {
-			pause = flushGap
-			select {
-			case <-ctx.Done():
-				return
-			case <-s.wake:
-			}
-		}
+	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(pause):
+		case <-s.wake:
 		}
-		failed = s.flush(ctx) != nil
+		for pause := flushGap; ; pause = electionInterval {
+			if !sleep(ctx, pause) {
+				return
+			}
+			if err := s.flush(ctx); err == nil {
+				break
+			}
+		}
+	}
+}
+
+// sleep reports false when ctx ends first.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
 	}
 }
 
@@ -62,7 +71,7 @@ return count`
 func (s *Store) flush(ctx context.Context) error {
 	s.flushing.Lock()
 	defer s.flushing.Unlock()
-	ctx, cancel := context.WithTimeout(ctx, bulkPatience)
+	ctx, cancel := context.WithTimeout(ctx, bulkTimeout)
 	defer cancel()
 	pipe := s.redis.TxPipeline()
 
@@ -81,37 +90,43 @@ func (s *Store) flush(ctx context.Context) error {
 	s.queueRecords(ctx, pipe, s.unsent)
 
 	if _, err := pipe.Exec(ctx); err != nil {
-		s.edit(func() { s.changes.all, s.changes.position = true, cmp.Or(s.changes.position, taken.position) })
-		var refused redis.Error
-		if errors.As(err, &refused) {
+		// What Redis has now is not known, so the next flush writes the whole state.
+		s.edit(func() {
+			s.changes.all = true
+			s.changes.position = cmp.Or(s.changes.position, taken.position)
+		})
+		if isRefusal(err) {
 			s.unsent = nil // Part of it may have been written, and would be again on every try.
 		}
-		return err
+		return s.note(err)
 	}
-	if s.unsent = nil; retry {
-		s.edit(func() {})
+	s.unsent = nil
+	if retry {
+		s.edit(func() {}) // The records since the failure need another flush.
 	}
 	return nil
 }
 
 func (s *Store) queueState(ctx context.Context, pipe redis.Pipeliner, c changes) {
-	cursors, debts := maps.Keys(c.cursors), maps.Keys(c.debts)
+	cursors := maps.Keys(c.cursors)
+	pending := maps.Keys(c.pending)
 	if c.all {
-		pipe.Del(ctx, s.keys.cursors, s.keys.debts)
-		cursors, debts = maps.Keys(s.cursors), maps.Keys(s.debts)
+		pipe.Del(ctx, s.keys.cursors, s.keys.pending)
+		cursors = maps.Keys(s.cursors)
+		pending = maps.Keys(s.pending)
 	}
-	for line := range cursors {
-		if cursor, ok := s.cursors[line]; ok {
-			pipe.HSet(ctx, s.keys.cursors, line, encode(cursor))
+	for trackedRef := range cursors {
+		if cursor, ok := s.cursors[trackedRef]; ok {
+			pipe.HSet(ctx, s.keys.cursors, trackedRef, encode(cursor))
 		} else {
-			pipe.HDel(ctx, s.keys.cursors, line)
+			pipe.HDel(ctx, s.keys.cursors, trackedRef)
 		}
 	}
-	for app := range debts {
-		if owed, ok := s.debts[app]; ok {
-			pipe.HSet(ctx, s.keys.debts, app, string(owed))
+	for app := range pending {
+		if refresh, ok := s.pending[app]; ok {
+			pipe.HSet(ctx, s.keys.pending, app, string(refresh))
 		} else {
-			pipe.HDel(ctx, s.keys.debts, app)
+			pipe.HDel(ctx, s.keys.pending, app)
 		}
 	}
 	if c.holds || c.all {
@@ -173,43 +188,53 @@ func decode[T any](texts ...string) []T {
 
 // fetch runs reads in one transaction, in which a missing key is no error.
 func (s *Store) fetch(ctx context.Context, queue func(context.Context, redis.Pipeliner)) error {
-	ctx, cancel := context.WithTimeout(ctx, bulkPatience)
+	ctx, cancel := context.WithTimeout(ctx, bulkTimeout)
 	defer cancel()
 	pipe := s.redis.TxPipeline()
 	queue(ctx, pipe)
 	cmds, err := pipe.Exec(ctx)
 	if !errors.Is(err, redis.Nil) {
-		return err
+		return s.note(err)
 	}
 	for _, cmd := range cmds {
 		if err := cmd.Err(); err != nil && !errors.Is(err, redis.Nil) {
-			return err
+			return s.note(err)
 		}
 	}
 	return nil
 }
 
+var streamID = regexp.MustCompile(`^\d{1,19}-\d{1,19}$`)
+
 func (s *Store) load(ctx context.Context) (*stored, error) {
-	var cursors, debts *redis.MapStringStringCmd
+	var cursors, pending *redis.MapStringStringCmd
 	var holds, position *redis.StringCmd
 	err := s.fetch(ctx, func(ctx context.Context, pipe redis.Pipeliner) {
-		cursors, debts = pipe.HGetAll(ctx, s.keys.cursors), pipe.HGetAll(ctx, s.keys.debts)
-		holds, position = pipe.Get(ctx, s.keys.holds), pipe.Get(ctx, s.keys.position)
+		cursors = pipe.HGetAll(ctx, s.keys.cursors)
+		pending = pipe.HGetAll(ctx, s.keys.pending)
+		holds = pipe.Get(ctx, s.keys.holds)
+		position = pipe.Get(ctx, s.keys.position)
 	})
 	if err != nil {
 		return nil, err
 	}
 	st := &stored{
 		Saved: tracker.Saved{Cursors: map[string]tracker.Cursor{}, Pending: map[string]decide.Type{}},
-		holds: slices.Concat(decode[[]journal.Hold](holds.Val())...), position: cmp.Or(position.Val(), "0"),
+		holds: slices.Concat(decode[[]journal.Hold](holds.Val())...), position: position.Val(),
 	}
-	for line, text := range cursors.Val() {
+	// XREAD would refuse a damaged position for good. Reading an entry twice does no harm.
+	if !streamID.MatchString(st.position) {
+		st.position = "0"
+	}
+	for trackedRef, text := range cursors.Val() {
 		for _, cursor := range decode[tracker.Cursor](text) {
-			st.Cursors[line] = cursor
+			st.Cursors[trackedRef] = cursor
 		}
 	}
-	for app, owed := range debts.Val() {
-		if st.Pending[app] = decide.Hard; owed == string(decide.Normal) {
+	for app, refresh := range pending.Val() {
+		// Anything unknown counts as the stronger of the two.
+		st.Pending[app] = decide.Hard
+		if refresh == string(decide.Normal) {
 			st.Pending[app] = decide.Normal
 		}
 	}
@@ -218,15 +243,19 @@ func (s *Store) load(ctx context.Context) (*stored, error) {
 
 // Snapshot returns the journal that the replicas share or, without Redis, this one's.
 func (s *Store) Snapshot(ctx context.Context) (*journal.Snapshot, error) {
-	if s.redis == nil {
+	// A Redis that refuses commands may lack what this replica has done.
+	if s.redis == nil || s.refused.Load() != nil {
 		return s.local.Snapshot(ctx)
 	}
 	var pushes, events, deliveries *redis.StringSliceCmd
 	var totals *redis.MapStringStringCmd
 	var holds *redis.StringCmd
 	err := s.fetch(ctx, func(ctx context.Context, pipe redis.Pipeliner) {
-		pushes, events = pipe.LRange(ctx, s.keys.pushes, 0, -1), pipe.LRange(ctx, s.keys.events, 0, -1)
-		deliveries, totals, holds = pipe.LRange(ctx, s.keys.deliveries, 0, -1), pipe.HGetAll(ctx, s.keys.totals), pipe.Get(ctx, s.keys.holds)
+		pushes = pipe.LRange(ctx, s.keys.pushes, 0, -1)
+		events = pipe.LRange(ctx, s.keys.events, 0, -1)
+		deliveries = pipe.LRange(ctx, s.keys.deliveries, 0, -1)
+		totals = pipe.HGetAll(ctx, s.keys.totals)
+		holds = pipe.Get(ctx, s.keys.holds)
 	})
 	if err != nil {
 		return s.local.Snapshot(ctx) // The replica is alone, which the page says.

@@ -48,7 +48,7 @@ func (r *replica) Deliver(d *webhook.Delivery) {
 	r.heard <- "deliver " + d.ID + d.Updates[0].Incomplete
 }
 
-func (r *replica) Resync(debts map[string]decide.Type) { r.heard <- fmt.Sprint("resync ", debts) }
+func (r *replica) Resync(pending map[string]decide.Type) { r.heard <- fmt.Sprint("resync ", pending) }
 
 func (*replica) Idle() bool { return true }
 
@@ -96,7 +96,8 @@ func (r *replica) hears(t *testing.T, want string) {
 	for timeout := time.After(30 * time.Second); ; {
 		select {
 		case got := <-r.heard:
-			if others = append(others, got); got == want {
+			others = append(others, got)
+			if got == want {
 				return
 			}
 		case <-timeout:
@@ -176,7 +177,8 @@ func TestAnEmptiedRedisIsFilledAgain(t *testing.T) {
 	r.SavePending("argocd/a", decide.Hard)
 	server.FlushAll()
 	r.hears(t, "resync map[]")
-	if r.stop(); server.HGet(r.keys.debts, "argocd/a") != "hard" {
+	r.stop()
+	if server.HGet(r.keys.pending, "argocd/a") != "hard" {
 		t.Errorf("Redis has %v", server.Keys())
 	}
 }

@@ -3,6 +3,7 @@ package replica
 import (
 	"maps"
 	"sync"
+	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
 
@@ -18,12 +19,15 @@ type Store struct {
 	keys  keys
 	local *journal.Memory
 	wake  chan struct{}
+	// sawRefusal is set when Redis has refused a command since the last election, and refused is what Check then found.
+	sawRefusal atomic.Bool
+	refused    atomic.Pointer[RefusedError]
 
 	mu      sync.Mutex
 	cursors map[string]tracker.Cursor
-	debts   map[string]decide.Type
+	pending map[string]decide.Type
 	holds   []journal.Hold
-	// shared is set on the leader, the only one whose cursors, debts and holds go to Redis.
+	// shared is set on the leader, the only one whose cursors, pending refreshes and holds go to Redis.
 	shared  bool
 	changes changes
 	// fresh holds the records that no flush has taken yet.
@@ -36,10 +40,10 @@ type Store struct {
 
 // changes is what Redis has yet to hear of the leader's state.
 type changes struct {
-	all            bool
-	cursors, debts map[string]struct{}
-	holds          bool
-	position       string
+	all              bool
+	cursors, pending map[string]struct{}
+	holds            bool
+	position         string
 }
 
 func newStore(client redis.UniversalClient, k keys) *Store {
@@ -48,6 +52,15 @@ func newStore(client redis.UniversalClient, k keys) *Store {
 	return s
 }
 
+// note passes an error of Redis on, and has a refusal looked into.
+func (s *Store) note(err error) error {
+	if isRefusal(err) {
+		s.sawRefusal.Store(true)
+	}
+	return err
+}
+
+// edit changes the store under its lock, and has the change written behind.
 func (s *Store) edit(change func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -59,7 +72,8 @@ func (s *Store) edit(change func()) {
 }
 
 func (s *Store) record(add func(*journal.Memory)) {
-	if add(s.local); s.redis != nil {
+	add(s.local)
+	if s.redis != nil {
 		s.edit(func() { add(s.fresh) })
 	}
 }
@@ -78,27 +92,32 @@ func (s *Store) AddDelivery(d journal.Delivery) {
 // SetHolds implements journal.Store.
 func (s *Store) SetHolds(holds []journal.Hold) {
 	s.local.SetHolds(holds)
-	s.edit(func() { s.holds, s.changes.holds = holds, true })
+	s.edit(func() {
+		s.holds = holds
+		s.changes.holds = true
+	})
 }
 
 // SaveCursor implements tracker.Memory.
-func (s *Store) SaveCursor(line string, c tracker.Cursor) {
-	s.edit(func() { save(s.cursors, &s.changes.cursors, s.shared, line, c) })
+func (s *Store) SaveCursor(trackedRef string, c tracker.Cursor) {
+	s.edit(func() { save(s.cursors, &s.changes.cursors, s.shared, trackedRef, c) })
 }
 
 // SavePending implements tracker.Memory.
 func (s *Store) SavePending(app string, t decide.Type) {
-	s.edit(func() { save(s.debts, &s.changes.debts, s.shared, app, t) })
+	s.edit(func() { save(s.pending, &s.changes.pending, s.shared, app, t) })
 }
 
 func save[V comparable](values map[string]V, changed *map[string]struct{}, shared bool, key string, value V) {
 	var zero V
-	if values[key] = value; value == zero {
+	values[key] = value
+	if value == zero {
 		delete(values, key)
 	}
 	if *changed == nil {
 		*changed = map[string]struct{}{}
 	}
+	// A replica that becomes the leader writes all of its state, so it need not list the changes.
 	if shared {
 		(*changed)[key] = struct{}{}
 	}
@@ -118,26 +137,29 @@ type stored struct {
 	position string
 }
 
-func (st *stored) debtsOtherThan(known map[string]decide.Type) map[string]decide.Type {
+func (st *stored) pendingOtherThan(known map[string]decide.Type) map[string]decide.Type {
 	maps.DeleteFunc(st.Pending, func(app string, t decide.Type) bool { return known[app] == t })
 	return st.Pending
 }
 
 func (s *Store) adopt(st *stored) {
 	s.edit(func() {
-		s.cursors, s.debts, s.holds, s.changes = map[string]tracker.Cursor{}, map[string]decide.Type{}, st.holds, changes{}
+		s.cursors = map[string]tracker.Cursor{}
+		s.pending = map[string]decide.Type{}
+		s.holds = st.holds
+		s.changes = changes{}
 		maps.Copy(s.cursors, st.Cursors)
-		maps.Copy(s.debts, st.Pending)
+		maps.Copy(s.pending, st.Pending)
 	})
 }
 
 func (s *Store) saved() (tracker.Saved, []journal.Hold) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return tracker.Saved{Cursors: maps.Clone(s.cursors), Pending: maps.Clone(s.debts)}, s.holds
+	return tracker.Saved{Cursors: maps.Clone(s.cursors), Pending: maps.Clone(s.pending)}, s.holds
 }
 
-func (s *Store) debtsCopy() map[string]decide.Type {
+func (s *Store) pendingCopy() map[string]decide.Type {
 	saved, _ := s.saved()
 	return saved.Pending
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -17,7 +18,7 @@ import (
 // message is one entry of the stream. It is a stored format.
 type message struct {
 	Delivery *webhook.Delivery `json:"delivery,omitempty"`
-	// Resync comes from a replica that has acted alone, with the refreshes that it still owed.
+	// Resync comes from a replica that has acted alone, with the refreshes that it still had pending.
 	Resync  bool                   `json:"resync,omitempty"`
 	Pending map[string]decide.Type `json:"debts,omitempty"`
 }
@@ -32,19 +33,28 @@ const (
 func (n *Node) publish(ctx context.Context, m message) error {
 	data, err := json.Marshal(m)
 	if err == nil && len(data) > limits.StreamEntryBytes && m.Delivery != nil {
-		short := *m.Delivery
-		short.Updates = slices.Clone(short.Updates)
-		for i := range short.Updates {
-			short.Updates[i].Files, short.Updates[i].Incomplete = nil, "its file list is too long to pass between replicas"
-		}
-		data, err = json.Marshal(message{Delivery: &short})
+		data, err = json.Marshal(message{Delivery: shortened(*m.Delivery)})
 	}
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, exchangeTimeout)
 	defer cancel()
-	return n.cfg.Redis.XAdd(ctx, &redis.XAddArgs{Stream: n.keys.stream, MaxLen: limits.StreamLength, Values: []string{messageField, string(data)}}).Err()
+	entry := &redis.XAddArgs{Stream: n.keys.stream, MaxLen: limits.StreamLength, Values: []string{messageField, string(data)}}
+	return n.note(n.cfg.Redis.XAdd(ctx, entry).Err())
+}
+
+// shortened leaves out the lists that Git can make up for.
+func shortened(d webhook.Delivery) *webhook.Delivery {
+	d.Updates = slices.Clone(d.Updates)
+	for i := range d.Updates {
+		d.Updates[i].Files = nil
+		d.Updates[i].Incomplete = "its file list is too long to pass between replicas"
+		if len(d.Updates) > 1 {
+			d.Updates[i].Commits = nil // Those of one ref are few enough.
+		}
+	}
+	return &d
 }
 
 // read gives the engine each message after position, until ctx ends.
@@ -52,38 +62,52 @@ func (n *Node) read(ctx context.Context, position string) {
 	// Whenever entries may have been trimmed or lost unread, Git is asked instead.
 	gap := false
 	for ctx.Err() == nil {
-		timed, cancel := context.WithTimeout(ctx, readWait+patience)
-		streams, err := n.cfg.Redis.XRead(timed, &redis.XReadArgs{Streams: []string{n.keys.stream, position}, Count: readBatch, Block: readWait}).Result()
-		cancel()
-		if err != nil && !errors.Is(err, redis.Nil) {
+		entries, err := n.readAfter(ctx, position)
+		if err != nil {
+			n.readErr.Store(&err)
 			gap = true
-			select {
-			case <-ctx.Done():
-			case <-time.After(readWait):
-			}
+			sleep(ctx, readWait)
 			continue
 		}
-		var entries []redis.XMessage
-		if len(streams) > 0 {
-			entries = streams[0].Messages
-		}
+		n.readErr.Store(nil)
 		n.mu.RLock()
 		for _, entry := range entries {
-			var m message
-			text, _ := entry.Values[messageField].(string)
-			if err := json.Unmarshal([]byte(text), &m); err != nil || m.Delivery == nil {
-				n.engine.Resync(m.Pending)
-			} else {
-				n.engine.Deliver(m.Delivery)
-			}
+			n.hand(entry)
 			position = entry.ID
 		}
 		if gap {
 			n.engine.Resync(nil)
 		}
 		n.mu.RUnlock()
-		if gap = len(entries) == readBatch; len(entries) > 0 {
+		// A reader that is a whole batch behind may be overtaken by the trimming.
+		gap = len(entries) == readBatch
+		if len(entries) > 0 {
 			n.savePosition(position)
 		}
 	}
+}
+
+// readAfter waits a short while for entries. That none came is no error.
+func (n *Node) readAfter(ctx context.Context, position string) ([]redis.XMessage, error) {
+	ctx, cancel := context.WithTimeout(ctx, readWait+exchangeTimeout)
+	defer cancel()
+	streams, err := n.cfg.Redis.XRead(ctx, &redis.XReadArgs{Streams: []string{n.keys.stream, position}, Count: readBatch, Block: readWait}).Result()
+	if err != nil && !errors.Is(err, redis.Nil) {
+		return nil, fmt.Errorf("XREAD: %w", n.note(err))
+	}
+	if len(streams) == 0 {
+		return nil, nil
+	}
+	return streams[0].Messages, nil
+}
+
+// hand gives the engine one entry. One that cannot be read may have been a delivery, so it counts as a resync.
+func (n *Node) hand(entry redis.XMessage) {
+	var m message
+	text, _ := entry.Values[messageField].(string)
+	if err := json.Unmarshal([]byte(text), &m); err != nil || m.Delivery == nil {
+		n.engine.Resync(m.Pending)
+		return
+	}
+	n.engine.Deliver(m.Delivery)
 }

@@ -20,7 +20,11 @@ type config struct {
 	// policy is nil until the cluster's configuration has been read.
 	policy     *access.Policy
 	namespaces []string
+	unwatched  []kube.Unwatched
 }
+
+// loaded reports whether the cluster's configuration has been read.
+func (c *config) loaded() bool { return c.policy != nil }
 
 func (s *Server) settings() *settings.Settings { return s.config.Load().settings }
 
@@ -29,52 +33,79 @@ func (s *Server) upstream() *upstream.Server { return s.config.Load().upstream }
 // configure applies a new version of the cluster's configuration.
 func (s *Server) configure(from *kube.Config) {
 	old := s.config.Load()
-	next := &config{upstream: upstream.Read(from, s.opts.Upstream, s.opts.RootPath), policy: access.New(from), namespaces: s.opts.Cluster.AppNamespaces}
+	next := &config{
+		upstream:   upstream.Read(from, s.opts.Upstream, s.opts.RootPath),
+		policy:     access.New(from),
+		namespaces: s.opts.Cluster.AppNamespaces,
+	}
 	if len(next.namespaces) == 0 {
 		next.namespaces = from.AppNamespaces()
 	}
-	var err error
-	if next.settings, err = s.opts.Settings.With(from.ConfigMaps[kube.SettingsConfigMap]); err != nil {
-		next.invalid = strings.ReplaceAll(err.Error(), "\n", "; ")
-		if old.policy != nil {
-			next.settings = old.settings
-		} else if _, wrong := s.opts.Settings.With(pick(from.ConfigMaps[kube.SettingsConfigMap], "mode")); wrong != nil {
-			// There is no last good version, so the keys that can be read apply. A mode that cannot must not turn enforcing on.
-			next.settings.Shadow = true
-		}
-	}
-	// A prune or an uninstall must not turn enforcing on either.
-	if _, exists := from.ConfigMaps[kube.SettingsConfigMap]; !exists && old.settings.Shadow && !next.settings.Shadow {
-		next.settings, next.invalid = old.settings, "the ConfigMap is gone; shadow mode lasts until it is back, or until a restart"
-	}
+	next.unwatched = from.Unwatched(next.namespaces)
+	next.settings, next.invalid = s.readSettings(from, old)
+
 	s.config.Store(next)
 	s.level.Set(next.settings.LogLevel)
 	s.metrics.SettingsValid.Set(gauge(next.invalid == ""))
 	s.metrics.Shadow.Set(gauge(next.settings.Shadow))
+	s.logChanges(old, next)
 
-	if next.invalid != "" && next.invalid != old.invalid {
-		s.Log.Error("the settings are invalid; the last good ones stay", "configmap", kube.SettingsConfigMap, "error", next.invalid)
-	}
-	if old.policy != nil && !reflect.DeepEqual(old.settings, next.settings) {
-		s.Log.Info("settings changed", "configmap", kube.SettingsConfigMap, "shadow", next.settings.Shadow)
-	}
-	for _, warning := range next.upstream.Warnings {
-		if old.policy == nil || !slices.Contains(old.upstream.Warnings, warning) {
-			s.Log.Warn(warning)
-		}
-	}
-	if old.policy == nil || !slices.Equal(old.namespaces, next.namespaces) {
+	if !old.loaded() || !slices.Equal(old.namespaces, next.namespaces) {
+		// Only the newest list matters, and this is the only sender.
 		select {
 		case <-s.namespaces:
 		default:
 		}
 		s.namespaces <- next.namespaces
 	}
-	if old.policy != nil && old.settings.Shadow != next.settings.Shadow {
+	if old.loaded() && old.settings.Shadow != next.settings.Shadow {
 		s.node.Restart()
 	}
 	if e := s.engine.Load(); e != nil {
 		e.Reconfigure()
+	}
+}
+
+// readSettings returns the settings to use and, if they are not the ConfigMap's, why not.
+func (s *Server) readSettings(from *kube.Config, old *config) (use *settings.Settings, invalid string) {
+	values, exists := from.ConfigMaps[kube.SettingsConfigMap]
+	read, err := s.opts.Settings.With(values)
+	// A prune or an uninstall must not turn enforcing on.
+	if !exists && old.settings.Shadow && !read.Shadow {
+		return old.settings, "the ConfigMap is gone; shadow mode lasts until it is back, or until a restart"
+	}
+	if err == nil {
+		return read, ""
+	}
+	invalid = strings.ReplaceAll(err.Error(), "\n", "; ")
+	if old.loaded() {
+		return old.settings, invalid
+	}
+	// There is no last good version, so the keys that can be read apply. A mode that cannot must not turn enforcing on.
+	if _, err := s.opts.Settings.With(pick(values, "mode")); err != nil {
+		read.Shadow = true
+	}
+	return read, invalid
+}
+
+// logChanges says each thing once, when it comes about.
+func (s *Server) logChanges(old, next *config) {
+	if next.invalid != "" && next.invalid != old.invalid {
+		s.Log.Error("the settings are invalid; the last good ones stay", "configmap", kube.SettingsConfigMap, "error", next.invalid)
+	}
+	if old.loaded() && !reflect.DeepEqual(old.settings, next.settings) {
+		s.Log.Info("settings changed", "configmap", kube.SettingsConfigMap, "shadow", next.settings.Shadow)
+	}
+	for _, warning := range next.upstream.Warnings {
+		if !old.loaded() || !slices.Contains(old.upstream.Warnings, warning) {
+			s.Log.Warn(warning)
+		}
+	}
+	for _, unwatched := range next.unwatched {
+		if !unwatched.InPart && !slices.Contains(old.unwatched, unwatched) {
+			s.Log.Warn("a project allows apps in a namespace that is not watched, so no push refreshes them; set --application-namespaces",
+				"project", unwatched.Project, "namespace", unwatched.Pattern)
+		}
 	}
 }
 

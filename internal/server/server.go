@@ -2,9 +2,7 @@
 package server
 
 import (
-	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -76,17 +74,19 @@ func New(opts Options, client *kube.Client, logs io.Writer) (s *Server, err erro
 	s.metrics.Build.WithLabelValues(opts.Version).Set(1)
 	s.metrics.SettingsValid.Set(1)
 	s.config.Store(&config{settings: opts.Settings, upstream: upstream.Read(&kube.Config{}, opts.Upstream, opts.RootPath)})
-	s.view, s.events = kube.NewView(client, s.Log), kube.NewRecorder(client, s.Log)
+	s.view = kube.NewView(client, s.Log)
+	s.events = kube.NewRecorder(client, s.Log)
 
 	var shared redis.UniversalClient
 	if opts.Redis.URL != "" {
-		if shared, err = replica.Connect(opts.Redis); err != nil {
+		shared, err = replica.Connect(opts.Redis)
+		if err != nil {
 			return nil, err
 		}
 		s.closers = append(s.closers, shared.Close)
 	}
 	s.node = replica.New(replica.Config{
-		Redis: shared, Prefix: cmp.Or(opts.RedisPrefix, "winnow:"+client.Namespace), Start: s.startEngine, Log: s.Log, Metrics: s.metrics,
+		Redis: shared, Prefix: replica.Prefix(opts.RedisPrefix, client.Namespace), Start: s.startEngine, Log: s.Log, Metrics: s.metrics,
 	})
 	if opts.Git {
 		if err := s.openCache(); err != nil {
@@ -103,7 +103,8 @@ func New(opts Options, client *kube.Client, logs io.Writer) (s *Server, err erro
 		flag, address string
 		into          *net.Listener
 	}{{"--listen", opts.Listen, &s.front}, {"--metrics-listen", opts.MetricsListen, &s.probes}, {"--admin-listen", opts.AdminListen, &s.admin}} {
-		if *port.into, err = net.Listen("tcp", port.address); err != nil {
+		*port.into, err = net.Listen("tcp", port.address)
+		if err != nil {
 			return nil, fmt.Errorf("%s: %w", port.flag, err)
 		}
 		s.closers = append(s.closers, (*port.into).Close)
@@ -144,6 +145,7 @@ func (s *Server) Run(ctx context.Context) error {
 	wg.Go(func() { s.watchApps(work) })
 	wg.Go(func() { s.events.Run(work) })
 	wg.Go(func() {
+		// A replica that knows only some of the apps must not become the leader.
 		select {
 		case <-s.view.Synced():
 			s.node.Run(work)
@@ -154,7 +156,7 @@ func (s *Server) Run(ctx context.Context) error {
 	front := proxy.NewServer(s.frontRoutes())
 	failed := make(chan error, 3)
 	for server, listener := range map[*http.Server]net.Listener{
-		front: proxy.Listen(s.front, func() *tls.Certificate { return s.upstream().Certificate }),
+		front: proxy.Listen(s.front, s.frontTLS),
 		{Handler: s.probeRoutes(), ReadHeaderTimeout: limits.HeaderTimeout}: s.probes,
 		{Handler: s.statusPage(), ReadHeaderTimeout: limits.HeaderTimeout}:  s.admin,
 	} {
@@ -190,10 +192,14 @@ func (s *Server) drain(ctx context.Context, front *http.Server) {
 	ctx, cancel = context.WithTimeout(ctx, s.opts.ShutdownTimeout/2)
 	defer cancel()
 	_ = s.hooks.Drain(ctx)
-	for quiet := 0; quiet < 2 && ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
-		if quiet++; !s.node.Idle() {
-			quiet = 0
+	// A delivery that is between two stages is in neither, so one idle look is not enough.
+	for idleLooks := 0; idleLooks < 2 && ctx.Err() == nil; {
+		if s.node.Idle() {
+			idleLooks++
+		} else {
+			idleLooks = 0
 		}
+		time.Sleep(20 * time.Millisecond)
 	}
 }
 

@@ -101,7 +101,8 @@ func (f *fixture) send(req *http.Request, err error) {
 	lab.Must(f.t, err)
 	resp, err := http.DefaultClient.Do(req)
 	lab.Must(f.t, err)
-	if lab.Must(f.t, resp.Body.Close()); resp.StatusCode/100 != 2 {
+	lab.Must(f.t, resp.Body.Close())
+	if resp.StatusCode/100 != 2 {
 		f.t.Fatalf("got %s", resp.Status)
 	}
 }
@@ -134,7 +135,8 @@ func TestAPushGoesToArgoCDUntilTheAppsAreListed(t *testing.T) {
 	f.receives(f.argocd, "POST /api/webhook")
 	f.listing.Store(true)
 	f.ready()
-	if f.push(); len(f.argocd) > 0 {
+	f.push()
+	if len(f.argocd) > 0 {
 		t.Error("a push that winnow handles was forwarded")
 	}
 }
@@ -145,7 +147,8 @@ func TestShutdownSendsTheRefreshesThatItHasAccepted(t *testing.T) {
 	f.push()
 	f.stop()
 	apps, _, err := f.client.ListAll(t.Context(), nil)
-	if lab.Must(t, err); apps[0].Refreshing() != "normal" {
+	lab.Must(t, err)
+	if apps[0].Refreshing() != "normal" {
 		t.Errorf("got %+v", apps[0].Meta)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"crypto/tls"
 	"fmt"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -24,10 +25,12 @@ type Server struct {
 	URL *url.URL
 	// RootPath is empty, or starts with a slash and does not end in one.
 	RootPath string
-	// CertificatePEM and Certificate are its own, or nil when it has none.
+	// CertificatePEM is its own, and TLS serves that as it does. Both are nil when it has none.
 	CertificatePEM []byte
-	Certificate    *tls.Certificate
-	Secrets        webhook.Secrets
+	TLS            *tls.Config
+	// RequiresTLS is set when it redirects a request that comes in the clear.
+	RequiresTLS bool
+	Secrets     webhook.Secrets
 	// Warnings are about the webhook secrets.
 	Warnings []string
 	MaxBody  int64
@@ -40,7 +43,7 @@ func ParseAddress(address string) (*url.URL, error) {
 		full = "//" + address
 	}
 	u, err := url.Parse(full)
-	if err != nil || u.Hostname() == "" || u.Scheme != "" && u.Scheme != "http" && u.Scheme != "https" {
+	if err != nil || u.Hostname() == "" || !slices.Contains([]string{"", "http", "https"}, u.Scheme) {
 		return nil, fmt.Errorf("%q is neither an http or https URL nor host:port", address)
 	}
 	return u, nil
@@ -49,20 +52,23 @@ func ParseAddress(address string) (*url.URL, error) {
 // Read describes the server at an address from ParseAddress. RootPath, when not empty, replaces Argo CD's setting.
 func Read(config *kube.Config, address *url.URL, rootPath string) *Server {
 	s := &Server{URL: &url.URL{Scheme: cmp.Or(address.Scheme, "https"), Host: address.Host}, MaxBody: limits.BodyBytes}
-	if insecure, _ := strconv.ParseBool(config.Param("server.insecure")); insecure && address.Scheme == "" {
+	insecure, _ := strconv.ParseBool(config.Param("server.insecure"))
+	if insecure && address.Scheme == "" {
 		s.URL.Scheme = "http"
 	}
+	s.RequiresTLS = s.URL.Scheme == "https" && !insecure
 	if root := strings.Trim(cmp.Or(rootPath, strings.Trim(address.Path, "/"), config.Param("server.rootpath")), "/"); root != "" {
 		s.RootPath = "/" + root
 	}
 	if mb, err := strconv.ParseInt(config.Setting("webhook.maxPayloadSizeMB"), 10, 32); err == nil && mb > 0 {
 		s.MaxBody = mb << 20
 	}
+	// The first of these that has a certificate wins, as in Argo CD.
 	for _, name := range []string{"argocd-server-tls", "argocd-secret"} {
 		if data := config.Secrets[name].Data; len(data["tls.crt"]) > 0 {
 			s.CertificatePEM = data["tls.crt"]
 			if pair, err := tls.X509KeyPair(data["tls.crt"], data["tls.key"]); err == nil {
-				s.Certificate = &pair
+				s.TLS = serverTLS(config, pair)
 			}
 			break
 		}
