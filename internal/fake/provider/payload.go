@@ -191,7 +191,8 @@ func cloudPush(p Push) any {
 		} `json:"repository"`
 	}
 	out.Push.Changes = []change{c}
-	out.Repository.Name, out.Repository.FullName = p.slug(), p.fullName()
+	out.Repository.Name = p.slug()
+	out.Repository.FullName = p.fullName()
 	out.Repository.Links.HTML.Href = p.webURL()
 	return out
 }
@@ -228,9 +229,11 @@ func dataCenterPush(p Push) any {
 			} `json:"links"`
 		} `json:"repository"`
 	}
-	out.EventKey, out.Date = "repo:refs_changed", "2025-01-02T03:04:05+0000"
+	out.EventKey = "repo:refs_changed"
+	out.Date = "2025-01-02T03:04:05+0000"
 	out.Changes = []change{{ref{p.Ref, p.shortRef()}, p.Ref, orZero(p.Before), orZero(p.After), kind}}
-	out.Repository.Slug, out.Repository.Project.Key = p.slug(), strings.ToUpper(p.owner())
+	out.Repository.Slug = p.slug()
+	out.Repository.Project.Key = strings.ToUpper(p.owner())
 	out.Repository.Links.Clone = []link{{p.RepoURL, "http"}}
 	return out
 }
@@ -254,9 +257,13 @@ func azurePush(p Push) any {
 			} `json:"repository"`
 		} `json:"resource"`
 	}
-	out.ID, out.EventType, out.CreatedDate = p.DeliveryID, "git.push", timestamp
+	out.ID = p.DeliveryID
+	out.EventType = "git.push"
+	out.CreatedDate = timestamp
 	out.Resource.RefUpdates = []refUpdate{{p.Ref, orZero(p.Before), orZero(p.After)}}
 	r := &out.Resource.Repository
-	r.Name, r.DefaultBranch, r.RemoteURL = p.slug(), "refs/heads/"+p.DefaultBranch, p.RepoURL
+	r.Name = p.slug()
+	r.DefaultBranch = "refs/heads/" + p.DefaultBranch
+	r.RemoteURL = p.RepoURL
 	return out
 }

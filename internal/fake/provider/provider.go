@@ -83,7 +83,8 @@ func Request(p webhook.Provider, url, secret string, push Push) (*http.Request, 
 	if err != nil {
 		return nil, err
 	}
-	body, contentType := document, "application/json"
+	body := document
+	contentType := "application/json"
 	if push.Form {
 		if p != webhook.GitHub && p != webhook.Gitea && p != webhook.Forgejo && p != webhook.Gogs {
 			return nil, fmt.Errorf("%s sends no form bodies", p)

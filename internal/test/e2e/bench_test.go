@@ -163,7 +163,8 @@ func BenchmarkWebhookToRefresh(b *testing.B) {
 			time.Sleep(20 * time.Second)
 			_, peak = s.winnow.MemoryMB()
 			b.ReportMetric(peak, "winnow-base-change-peak-MB")
-			if s.winnow.Stop(); os.Getenv("ARGOCD_BIN") == "" {
+			s.winnow.Stop()
+			if os.Getenv("ARGOCD_BIN") == "" {
 				return
 			}
 			peer := lab.NewArgoCD(b, s.Cluster, s.ns)

@@ -237,7 +237,8 @@ func liveChanges(s *site) {
 		push, _ := s.unheard()
 		push.RepoURL = "https://git.example.com/org/old-name"
 		s.send(webhook.GitHub, push)
-		if s.metric(1, "winnow_webhooks_total", `outcome="no-app"`); s.relay.forwarded.Load() != 1 {
+		s.metric(1, "winnow_webhooks_total", `outcome="no-app"`)
+		if s.relay.forwarded.Load() != 1 {
 			t.Error("it was not forwarded")
 		}
 		s.patch(kube.ConfigMaps, kube.SettingsConfigMap, `{"data": {"repo-aliases": %q}}`, push.RepoURL+"="+s.repo.URL)
@@ -252,7 +253,8 @@ func liveChanges(s *site) {
 		s.metric(0, "winnow_settings_valid")
 		before := s.relay.forwarded.Load()
 		s.skips(2, func() { s.push(edit(1, 2)) })
-		if s.expect(); s.relay.forwarded.Load() != before+1 {
+		s.expect()
+		if s.relay.forwarded.Load() != before+1 {
 			t.Error("the push was not forwarded")
 		}
 		s.patch(kube.ConfigMaps, kube.SettingsConfigMap, `{"data": {"mode": "shadow", "max-inflight-syncs": null}}`)
@@ -326,7 +328,8 @@ func sidecarOverSSH(s *site) {
 	url := "ssh://git@" + s.gitea.SSHAddress + "/" + lab.GiteaUser + "/" + s.ns + ".git"
 	s.create(kube.Secrets, `{metadata: {name: ssh, labels: {argocd.argoproj.io/secret-type: repository}}, stringData: {url: %q, project: default, sshPrivateKey: %q}}`, url, run("cat", key))
 	s.addFleet(3, func(a *argocd.App) {
-		if a.URL = url; a.Name == "app-002" {
+		a.URL = url
+		if a.Name == "app-002" {
 			a.Annotations = map[string]string{argo.GeneratePathsAnnotation: "/../outside"}
 		}
 	})

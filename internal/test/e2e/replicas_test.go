@@ -62,7 +62,8 @@ func TestThreeReplicasLoseNothing(t *testing.T) {
 		killed := time.Now()
 		s.controller.Answered()
 		s.leader()
-		if s.flows(); time.Since(killed) > takeover {
+		s.flows()
+		if time.Since(killed) > takeover {
 			s.t.Errorf("the new leader took %s", time.Since(killed))
 		}
 		s.t.Logf("a new leader was refreshing after %s", time.Since(killed).Round(100*time.Millisecond))

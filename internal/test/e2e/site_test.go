@@ -71,7 +71,8 @@ func (p *parts) newSite(t testing.TB, ns string, files map[string]string) *site 
 	p.Apply(shipped)
 	for document := range strings.SplitSeq(shipped, "\n---\n") {
 		var d appsv1.Deployment
-		if lab.Must(t, yaml.Unmarshal([]byte(document), &d)); d.Kind == "Deployment" {
+		lab.Must(t, yaml.Unmarshal([]byte(document), &d))
+		if d.Kind == "Deployment" {
 			s.args = d.Spec.Template.Spec.Containers[0].Args
 		}
 	}
@@ -100,7 +101,8 @@ func (s *site) host(files map[string]string) {
 	var err error
 	s.repo, err = argocd.NewRepo(filepath.Join(root, "org", "fleet.git"), url)
 	lab.Must(s.t, err)
-	if s.push(files); s.gitea != nil {
+	s.push(files)
+	if s.gitea != nil {
 		s.gitea.AddHook(s.ns, s.relay.URL, secret)
 	}
 }

@@ -37,13 +37,17 @@ type Cluster struct {
 // fields, unless ARGOCD_CRDS names a folder with Argo CD's own definitions.
 func StartCluster(t testing.TB) *Cluster {
 	t.Helper()
-	dir, etcd, peer, address := t.TempDir(), FreeAddress(t), FreeAddress(t), FreeAddress(t)
+	dir := t.TempDir()
+	etcd := FreeAddress(t)
+	peer := FreeAddress(t)
+	address := FreeAddress(t)
 	Start(t, answers("http://"+etcd+"/health"), func() *exec.Cmd {
 		return exec.Command("etcd", "--data-dir", dir+"/etcd", "--listen-client-urls", "http://"+etcd, "--advertise-client-urls", "http://"+etcd,
 			"--listen-peer-urls", "http://"+peer, "--unsafe-no-fsync", "--logger", "zap", "--log-level", "error")
 	})
 	c := &Cluster{t: t, dir: dir, URL: "https://" + address, Token: rand.Text()}
-	c.Kubeconfig, c.Client = c.kubeconfig("admin", c.Token), c.ClientIn("argocd")
+	c.Kubeconfig = c.kubeconfig("admin", c.Token)
+	c.Client = c.ClientIn("argocd")
 
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	Must(t, err)

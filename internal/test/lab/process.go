@@ -95,13 +95,17 @@ func (p *Process) Restart() {
 	out, err := os.OpenFile(p.log, os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o600)
 	Must(p.t, err)
 	defer func() { _ = out.Close() }()
-	cmd, done := p.make(), make(chan struct{})
+	cmd := p.make()
+	done := make(chan struct{})
 	if cmd.SysProcAttr == nil {
 		cmd.SysProcAttr = &syscall.SysProcAttr{}
 	}
-	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr.Setpgid = out, out, true
+	cmd.Stdout = out
+	cmd.Stderr = out
+	cmd.SysProcAttr.Setpgid = true
 	Must(p.t, cmd.Start())
-	p.cmd, p.done = cmd, done
+	p.cmd = cmd
+	p.done = done
 	go func() {
 		_ = cmd.Wait()
 		close(done)
@@ -221,7 +225,8 @@ type Redis struct {
 // StartRedis starts one, with more arguments if any.
 func StartRedis(t testing.TB, args ...string) *Redis {
 	t.Helper()
-	address, dir := FreeAddress(t), t.TempDir()
+	address := FreeAddress(t)
+	dir := t.TempDir()
 	return &Redis{Start(t, listens(address), func() *exec.Cmd {
 		return exec.Command("redis-server", append([]string{"--bind", "127.0.0.1", "--port", port(address), "--save", "", "--dir", dir}, args...)...)
 	}), address}

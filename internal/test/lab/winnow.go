@@ -45,7 +45,10 @@ type Winnow struct {
 // StartWinnow runs the program with the given arguments on free ports, and waits until it has caught up.
 func StartWinnow(t testing.TB, binary string, args ...string) *Winnow {
 	t.Helper()
-	front, metrics, admin, tmp := FreeAddress(t), FreeAddress(t), FreeAddress(t), t.TempDir()
+	front := FreeAddress(t)
+	metrics := FreeAddress(t)
+	admin := FreeAddress(t)
+	tmp := t.TempDir()
 	w := &Winnow{Front: "http://" + front, Metrics: "http://" + metrics, Admin: "http://" + admin}
 	w.Process = Start(t, func() error {
 		if synced, err := w.Scrape("winnow_index_synced"); synced != 1 {
