@@ -47,8 +47,8 @@ type Config struct {
 	Upstream http.Handler
 	// SetEndpoint, if set, gets pull-request events as they were sent, path included.
 	SetEndpoint http.Handler
-	// Refused, if set, hears of refusals, at most one per provider and outcome in limits.RefusalGap. It must not block.
-	Refused func(Refusal)
+	// Refused, if set, hears of each request that fails its provider's check, in shadow mode too. It must not block.
+	Refused func(Provider)
 	Metrics *metrics.Metrics
 	Log     *slog.Logger
 }
@@ -68,9 +68,8 @@ const (
 
 // Handler serves the webhook endpoint. It replies only 2xx, 400, 401, 413 or 503.
 type Handler struct {
-	config   Config
-	bodies   budget
-	refusals refusals
+	config Config
+	bodies budget
 	// sends holds a token for each background send.
 	sends chan struct{}
 }
@@ -83,10 +82,9 @@ func NewHandler(c Config) *Handler {
 		c.Metrics.Webhooks.WithLabelValues(string(p), outcomeUnauthorized)
 	}
 	return &Handler{
-		config:   c,
-		bodies:   budget{uploads: map[*upload]struct{}{}},
-		refusals: refusals{last: map[refusalKind]time.Time{}},
-		sends:    make(chan struct{}, limits.SetEndpointSends),
+		config: c,
+		bodies: budget{uploads: map[*upload]struct{}{}},
+		sends:  make(chan struct{}, limits.SetEndpointSends),
 	}
 }
 
@@ -138,7 +136,9 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		h.forward(r, original, &res)
 	}
 	h.record(r, res, time.Since(start))
-	h.reportRefusal(res)
+	if res.outcome == outcomeUnauthorized && h.config.Refused != nil {
+		h.config.Refused(res.event.Provider)
+	}
 	res.write(w)
 }
 

@@ -37,7 +37,7 @@ type rig struct {
 	log       bytes.Buffer
 	submitted []*webhook.Delivery
 	forwarded []sent
-	refusals  []webhook.Refusal
+	refused   []webhook.Provider
 }
 
 func newRig(t *testing.T, setEndpoint http.Handler) *rig {
@@ -52,7 +52,7 @@ func newRig(t *testing.T, setEndpoint http.Handler) *rig {
 			http.Error(w, "from Argo CD", r.upstreamStatus)
 		}),
 		SetEndpoint: setEndpoint,
-		Refused:     func(refusal webhook.Refusal) { r.refusals = append(r.refusals, refusal) },
+		Refused:     func(p webhook.Provider) { r.refused = append(r.refused, p) },
 		Metrics:     r.metrics,
 		Log:         slog.New(slog.NewTextHandler(&r.log, nil)),
 	})
@@ -244,28 +244,15 @@ func TestAPushWithUnknownRefsAsksForAListing(t *testing.T) {
 	}
 }
 
-func TestRefusalsAreReportedButAFloodIsThinnedOut(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, nil)
-		for range 3 {
-			r.post(build(t, webhook.GitHub, secret, pushOf(1)))
-			r.post(build(t, webhook.GitHub, "wrong", pushOf(1)))
-			r.post(build(t, webhook.GitLab, "wrong", pushOf(1)))
-			r.post(fromGitHub("push", "{"))
-			time.Sleep(limits.RefusalGap / 2)
-		}
-		var got []string
-		for _, refusal := range r.refusals {
-			got = append(got, string(refusal.Provider)+" "+refusal.Outcome)
-		}
-		want := slices.Repeat([]string{"github unauthorized", "gitlab unauthorized", "github malformed"}, 2)
-		if diff := cmp.Diff(want, got); diff != "" {
-			t.Fatal(diff)
-		}
-		if first := r.refusals[0]; !strings.Contains(first.Cause, "webhook.github.secret") || first.Cure == "" {
-			t.Errorf("got %+v", first)
-		}
-	})
+func TestAFailedCheckIsReported(t *testing.T) {
+	r := newRig(t, nil)
+	r.post(build(t, webhook.GitHub, secret, pushOf(1)))
+	r.post(build(t, webhook.GitLab, "wrong", pushOf(1)))
+	r.shadow = true
+	r.post(build(t, webhook.Gitea, "", pushOf(1)))
+	if diff := cmp.Diff([]webhook.Provider{webhook.GitLab, webhook.Gitea}, r.refused); diff != "" {
+		t.Error(diff)
+	}
 }
 
 func TestOnlyTheNewestCommitIDsAreKept(t *testing.T) {
