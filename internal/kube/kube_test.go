@@ -54,10 +54,10 @@ func TestRefreshFromAStaleView(t *testing.T) {
 		t.Errorf("a pending hard refresh became %q (%v)", now.Refreshing(), err)
 	}
 
-	patch(t, c, `{"metadata": {"annotations": {"argocd.argoproj.io/refresh": null}}}`)
+	patch(t, c, `{"metadata": {"annotations": {"argocd.argoproj.io/refresh": null, "argocd.argoproj.io/refresh-timestamp": "left behind"}}}`)
 	_, err = c.Refresh(t.Context(), &seen.Meta, argo.Refresh{Type: "normal", Hydrate: "normal"})
 	must(t, err)
-	if text, now := patch(t, c, `{}`); now.Refreshing() != "normal" || now.Annotations.Get(argo.HydrateAnnotation) != "hard" || !strings.Contains(text, argo.RefreshTimestampAnnotation) {
+	if text, now := patch(t, c, `{}`); now.Refreshing() != "normal" || now.Annotations.Get(argo.HydrateAnnotation) != "hard" || strings.Contains(text, argo.RefreshTimestampAnnotation) {
 		t.Errorf("got %s", text)
 	}
 }
