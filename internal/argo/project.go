@@ -19,6 +19,9 @@ type Project struct {
 	SourceRepos      []string `json:"sourceRepos"`
 	SourceNamespaces []string `json:"sourceNamespaces"`
 	SyncWindows      []Window `json:"syncWindows"`
+	// SignatureKeys and SourceIntegrity are kept only to tell whether the project verifies signatures.
+	SignatureKeys   []struct{} `json:"signatureKeys"`
+	SourceIntegrity *struct{}  `json:"sourceIntegrity"`
 	// Labels select the global projects that it inherits from.
 	Labels Pairs `json:"-"`
 }
