@@ -5,6 +5,7 @@ package argo
 
 import (
 	"encoding/json"
+	"slices"
 	"strings"
 	"time"
 )
@@ -33,7 +34,17 @@ const (
 	ResyncAnnotation      = "winnow/resync"
 	SoakAnnotation        = "winnow/soak"
 	HoldTimeoutAnnotation = "winnow/hold-timeout"
+	IfMissingAnnotation   = "winnow/if-missing"
+	WaveScopeAnnotation   = "winnow/wave-scope"
 )
+
+// OrderingAnnotations lists those that make an app an ordered one. The sync gate's policy has the same list.
+func OrderingAnnotations() []string {
+	return []string{
+		DependsOnAnnotation, SelectorAnnotation, WaveGroupAnnotation, WaveScopeAnnotation, IfMissingAnnotation,
+		SyncAnnotation, ResyncAnnotation, SoakAnnotation, HoldTimeoutAnnotation,
+	}
+}
 
 // Values of an app's status.
 const (
@@ -93,6 +104,8 @@ type Meta struct {
 	Annotations Pairs
 	Created     time.Time
 	Deleting    bool
+	// TrackedBy is the app that Argo CD marked as having deployed this object: "name", or "namespace_name".
+	TrackedBy string
 }
 
 // Refreshing returns the refresh that Argo CD has been asked for and has not finished, or "".
@@ -128,11 +141,22 @@ type App struct {
 	SpecID uint64
 	// Automated is set when Argo CD syncs the app by itself.
 	Automated bool
-	// Sync is kept only for an app with winnow/sync.
+	// AutoPrune and AllowEmpty are those of the automated policy.
+	AutoPrune, AllowEmpty bool
+	// Sync is kept only for an app that winnow may sync: an ordered or an automated one.
 	Sync *SyncSpec
-	// Operating is set while .operation is.
+	// Operating is set while .operation is, and Operation then says who asked for it.
 	Operating bool
+	Operation Operation
 	Status    Status
+}
+
+// Ordered reports whether the app has an ordering annotation. An empty value
+// counts as none, since that is how a template leaves one out.
+func (a *App) Ordered() bool {
+	return slices.ContainsFunc(a.Annotations, func(p Pair) bool {
+		return slices.Contains(OrderingAnnotations(), p.Key) && strings.TrimSpace(p.Value) != ""
+	})
 }
 
 // Destination is where an app deploys.
@@ -144,12 +168,14 @@ type Destination struct {
 
 // SyncSpec is what an operation copies from the spec.
 type SyncSpec struct {
-	// Source and Sources are left out when they hold a null, which a merge patch
-	// would drop. Argo CD then takes them from the spec.
+	// Source and Sources are kept only for an ordered app, and not when they hold a
+	// null, which a merge patch would drop. Argo CD then takes them from the spec.
 	Source  json.RawMessage
 	Sources []json.RawMessage
 	Options []string
 	Retry   *Retry
+	// NamespaceMetadata is a digest of managedNamespaceMetadata.
+	NamespaceMetadata uint64
 }
 
 // Retry is a retry policy without its refresh field, which would let a retry
@@ -175,7 +201,7 @@ type Status struct {
 	// SourceTypes has one entry per source, when Argo CD has said.
 	SourceTypes []string
 	// Resources counts the managed resources, Prunable those no longer in Git,
-	// and Differing the others that are not Synced.
+	// and Differing the others that are not Synced. Hooks count in none of them.
 	Resources, Prunable, Differing int32
 	// Children are the Applications and ApplicationSets among the resources.
 	Children []Child
@@ -183,37 +209,14 @@ type Status struct {
 	Conditions []Condition
 	// Last is the most recent operation.
 	Last *Attempt
+	// Deployed is the newest entry of the history: the last sync of the whole app that succeeded.
+	Deployed *Deployment
 }
 
 // Child is an Application or ApplicationSet that another app manages.
 type Child struct {
 	Key       Key
 	OutOfSync bool
-}
-
-// Attempt is a sync operation, running or ended.
-type Attempt struct {
-	Phase string
-	// Message is kept only for an operation that failed.
-	Message    string
-	StartedAt  time.Time
-	FinishedAt time.Time
-	Automated  bool
-	Revisions  []string
-	// SameSources is set when it synced the sources that the spec has now.
-	SameSources bool
-	// After is the AfterInfo entry of an operation that winnow started.
-	After string
-	// RolledBackFrom holds the revisions that a manual return to an earlier deployment replaced.
-	RolledBackFrom []string
-}
-
-// AfterInfo names the entry of operation.info that identifies the dependencies' syncs before this one.
-const AfterInfo = "winnow/after"
-
-// Running reports whether the operation has not ended.
-func (a *Attempt) Running() bool {
-	return a != nil && (a.Phase == "Running" || a.Phase == "Terminating" || a.Phase == "")
 }
 
 // DrySource is the index that stands for a hydrator's dry source.

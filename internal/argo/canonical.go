@@ -27,7 +27,8 @@ func canonical(raw json.RawMessage) json.RawMessage {
 				fields[name] = withoutNulls(value)
 				continue
 			}
-			if fields[name] = canonical(value); fields[name] == nil {
+			fields[name] = canonical(value)
+			if fields[name] == nil {
 				delete(fields, name)
 			}
 		}
@@ -60,8 +61,10 @@ func withoutNulls(raw json.RawMessage) json.RawMessage {
 		return raw
 	}
 	for name, value := range fields {
-		if fields[name] = withoutNulls(value); string(value) == "null" {
+		if string(value) == "null" {
 			delete(fields, name)
+		} else {
+			fields[name] = withoutNulls(value)
 		}
 	}
 	out, _ := json.Marshal(fields)

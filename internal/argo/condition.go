@@ -47,6 +47,15 @@ func (s *Status) Condition(of ConditionType) (Condition, bool) {
 	return s.Conditions[i], true
 }
 
+// gatePolicy starts the name of the sync gate's admission policy, which the API server quotes in a refusal.
+const gatePolicy = "ValidatingAdmissionPolicy 'winnow-sync-gate"
+
+// RefusedByGate reports whether Argo CD's auto-sync has tried to start a sync, and the sync gate has refused it.
+func (a *App) RefusedByGate() bool {
+	condition, _ := a.Status.Condition(SyncError)
+	return strings.Contains(condition.Message, gatePolicy)
+}
+
 // Paused reports whether skip-reconcile makes Argo CD's controller leave the app alone.
 func (a *App) Paused() bool {
 	paused, _ := strconv.ParseBool(a.Annotations.Get(SkipReconcileAnnotation))

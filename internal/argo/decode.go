@@ -34,7 +34,16 @@ func (m *metaJSON) meta(set bool) Meta {
 		Annotations: NewPairs(m.Annotations, wanted),
 		Created:     m.CreationTimestamp,
 		Deleting:    m.DeletionTimestamp != nil,
+		TrackedBy:   intern(m.trackedBy()),
 	}
+}
+
+// trackedBy reads the mark of either of Argo CD's tracking methods.
+func (m *metaJSON) trackedBy() string {
+	if app, _, found := strings.Cut(m.Annotations["argocd.argoproj.io/tracking-id"], ":"); found {
+		return app
+	}
+	return cmp.Or(m.Labels["argocd.argoproj.io/instance"], m.Labels["app.kubernetes.io/instance"])
 }
 
 func wanted(annotation string) bool {
@@ -96,93 +105,31 @@ type specJSON struct {
 	} `json:"sourceHydrator"`
 	SyncPolicy struct {
 		Automated *struct {
-			Enabled *bool `json:"enabled"`
+			Enabled    *bool `json:"enabled"`
+			Prune      bool  `json:"prune"`
+			AllowEmpty bool  `json:"allowEmpty"`
 		} `json:"automated"`
-		SyncOptions []string `json:"syncOptions"`
-		Retry       *Retry   `json:"retry"`
+		SyncOptions       []string        `json:"syncOptions"`
+		Retry             *Retry          `json:"retry"`
+		NamespaceMetadata json.RawMessage `json:"managedNamespaceMetadata"`
 	} `json:"syncPolicy"`
-}
-
-type initiatorJSON struct {
-	Automated bool `json:"automated"`
-}
-
-type statusJSON struct {
-	Sync struct {
-		revisionsJSON
-		Status     string       `json:"status"`
-		ComparedTo comparedJSON `json:"comparedTo"`
-	} `json:"sync"`
-	Health struct {
-		Status             string    `json:"status"`
-		LastTransitionTime time.Time `json:"lastTransitionTime"`
-	} `json:"health"`
-	ReconciledAt   time.Time `json:"reconciledAt"`
-	SourceType     string    `json:"sourceType"`
-	SourceTypes    []string  `json:"sourceTypes"`
-	SourceHydrator struct {
-		LastComparedDryRevision string `json:"lastComparedDryRevision"`
-		CurrentOperation        struct {
-			Phase      string    `json:"phase"`
-			FinishedAt time.Time `json:"finishedAt"`
-		} `json:"currentOperation"`
-		LastSuccessfulOperation struct {
-			DrySHA string `json:"drySHA"`
-		} `json:"lastSuccessfulOperation"`
-	} `json:"sourceHydrator"`
-	Resources []struct {
-		Group           string `json:"group"`
-		Kind            string `json:"kind"`
-		Namespace       string `json:"namespace"`
-		Name            string `json:"name"`
-		Status          string `json:"status"`
-		RequiresPruning bool   `json:"requiresPruning"`
-	} `json:"resources"`
-	Conditions     []Condition      `json:"conditions"`
-	History        []deploymentJSON `json:"history"`
-	OperationState *struct {
-		Phase      string    `json:"phase"`
-		Message    string    `json:"message"`
-		StartedAt  time.Time `json:"startedAt"`
-		FinishedAt time.Time `json:"finishedAt"`
-		Operation  struct {
-			InitiatedBy initiatorJSON `json:"initiatedBy"`
-			Info        []struct {
-				Name  string `json:"name"`
-				Value string `json:"value"`
-			} `json:"info"`
-			Sync struct {
-				syncedJSON
-				DryRun bool `json:"dryRun"`
-			} `json:"sync"`
-		} `json:"operation"`
-		SyncResult *syncedJSON `json:"syncResult"`
-	} `json:"operationState"`
-}
-
-type syncedJSON struct {
-	sourcesJSON
-	revisionsJSON
-}
-
-type deploymentJSON struct {
-	syncedJSON
-	StartedAt  time.Time `json:"deployStartedAt"`
-	FinishedAt time.Time `json:"deployedAt"`
 }
 
 // DecodeApp reads an Application from its JSON.
 func DecodeApp(data []byte) (*App, error) {
 	var in struct {
-		Metadata  metaJSON   `json:"metadata"`
-		Spec      specJSON   `json:"spec"`
-		Operation *struct{}  `json:"operation"`
-		Status    statusJSON `json:"status"`
+		Metadata  metaJSON       `json:"metadata"`
+		Spec      specJSON       `json:"spec"`
+		Operation *operationJSON `json:"operation"`
+		Status    statusJSON     `json:"status"`
 	}
 	if err := json.Unmarshal(data, &in); err != nil {
 		return nil, err
 	}
 	app := &App{Meta: in.Metadata.meta(false), Operating: in.Operation != nil}
+	if app.Operating {
+		app.Operation = in.Operation.summary()
+	}
 	for _, owner := range in.Metadata.OwnerReferences {
 		if owner.Kind == "ApplicationSet" {
 			app.OwnerSet = intern(owner.Name)
@@ -205,7 +152,9 @@ func (a *App) readSpec(spec *specJSON) error {
 		if err != nil {
 			return fmt.Errorf("spec.sourceHydrator.drySource: %w", err)
 		}
-		a.Dry, spec.Sources = &source, nil
+		a.Dry = &source
+		// Argo CD compares the sync source, whatever else the spec lists.
+		spec.Sources = nil
 		spec.Source, _ = json.Marshal(map[string]string{
 			"repoURL": cmp.Or(h.SyncSource.RepoURL, source.RepoURL), "path": h.SyncSource.Path, "targetRevision": h.SyncSource.TargetBranch,
 		})
@@ -220,57 +169,29 @@ func (a *App) readSpec(spec *specJSON) error {
 	}
 	a.SpecID = digest(slices.Concat(spec.list(), []json.RawMessage{dry})...)
 
-	policy := spec.SyncPolicy
-	a.Automated = policy.Automated != nil && (policy.Automated.Enabled == nil || *policy.Automated.Enabled)
-	if a.Annotations.Has(SyncAnnotation) {
-		a.Sync = &SyncSpec{Options: policy.SyncOptions, Retry: policy.Retry}
-		switch {
-		case slices.ContainsFunc(spec.list(), func(raw json.RawMessage) bool { return bytes.Contains(raw, []byte(":null")) }):
-		case a.Multi:
-			a.Sync.Sources = spec.Sources
-		default:
-			a.Sync.Source = spec.Source
-		}
-	}
+	a.readSyncPolicy(spec)
 	return nil
 }
 
-func (a *App) readStatus(spec *specJSON, in *statusJSON) {
-	to := in.Sync.ComparedTo
-	a.Status = Status{
-		Sync:        intern(in.Sync.Status),
-		Revisions:   in.Sync.pick(a.Multi),
-		DryRevision: cmp.Or(in.SourceHydrator.LastComparedDryRevision, in.SourceHydrator.LastSuccessfulOperation.DrySHA),
-		Current: to.Destination == spec.Destination && equivalent(to.list(), spec.list()) &&
-			equivalent([]json.RawMessage{to.IgnoreDifferences}, []json.RawMessage{spec.IgnoreDifferences}),
-		Health:       intern(in.Health.Status),
-		HealthySince: in.Health.LastTransitionTime,
-		ReconciledAt: in.ReconciledAt,
-		SourceTypes:  in.SourceTypes,
-		Conditions:   errorConditions(in.Conditions),
+func (a *App) readSyncPolicy(spec *specJSON) {
+	policy := spec.SyncPolicy
+	if auto := policy.Automated; auto != nil && (auto.Enabled == nil || *auto.Enabled) {
+		a.Automated = true
+		a.AutoPrune = auto.Prune
+		a.AllowEmpty = auto.AllowEmpty
 	}
-	if op := in.SourceHydrator.CurrentOperation; a.Dry != nil {
-		switch {
-		case op.Phase == "Failed":
-			a.Status.Hydration = "its hydration failed"
-		case op.Phase == "Hydrating" || a.Annotations.Has(HydrateAnnotation) || in.ReconciledAt.Before(op.FinishedAt):
-			a.Status.Hydration = "hydrating"
-		}
+	ordered := a.Ordered()
+	if !ordered && !a.Automated {
+		return
 	}
-	if !a.Multi && in.SourceType != "" {
-		a.Status.SourceTypes = []string{intern(in.SourceType)}
+	a.Sync = &SyncSpec{Options: policy.SyncOptions, Retry: policy.Retry, NamespaceMetadata: digest(canonical(policy.NamespaceMetadata))}
+	holdsNull := func(raw json.RawMessage) bool { return bytes.Contains(raw, []byte(":null")) }
+	if !ordered || slices.ContainsFunc(spec.list(), holdsNull) {
+		return
 	}
-	for _, r := range in.Resources {
-		a.Status.Resources++
-		if r.RequiresPruning {
-			a.Status.Prunable++
-		} else if r.Status != Synced {
-			a.Status.Differing++
-		}
-		if r.Group == "argoproj.io" && (r.Kind == "Application" || r.Kind == "ApplicationSet") {
-			key := Key{Namespace: intern(r.Namespace), Name: r.Name, Set: r.Kind == "ApplicationSet"}
-			a.Status.Children = append(a.Status.Children, Child{Key: key, OutOfSync: r.Status == OutOfSync})
-		}
+	if a.Multi {
+		a.Sync.Sources = spec.Sources
+	} else {
+		a.Sync.Source = spec.Source
 	}
-	a.Status.Last = a.lastAttempt(spec, in)
 }

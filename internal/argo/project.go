@@ -44,10 +44,11 @@ func (p *Project) PermitsRepo(url string) bool {
 	for _, pattern := range p.SourceRepos {
 		pattern, deny := strings.CutPrefix(pattern, "!")
 		pattern = NormalURL(pattern)
-		matched := pattern == "*" && !deny || Glob(pattern, url, '/')
+		matched := (pattern == "*" && !deny) || Glob(pattern, url, '/')
 		if deny && matched {
 			return false
 		}
+		// To Argo CD, a deny pattern that does not match permits the repository.
 		permitted = permitted || matched || deny
 	}
 	return permitted
@@ -108,7 +109,7 @@ type Window struct {
 }
 
 func (w *Window) covers(app *App) bool {
-	lists, hits := 0, 0
+	var lists, hits int
 	for _, test := range []struct{ patterns, values []string }{
 		{w.Applications, []string{app.Name}},
 		{w.Clusters, []string{app.Destination.Name, app.Destination.Server}},
@@ -149,7 +150,8 @@ func (w *Window) active(now time.Time) (bool, error) {
 
 // Blocks says which sync window forbids an automated sync of the app now, or returns "".
 func (p *Project) Blocks(app *App, now time.Time) string {
-	allowed, closed := false, ""
+	var allowed bool
+	var closed string
 	for _, w := range p.SyncWindows {
 		if !w.covers(app) {
 			continue

@@ -13,8 +13,8 @@ type Refresh struct {
 // SyncRequest is a request to sync an app at the revisions of its last comparison.
 type SyncRequest struct {
 	Prune bool
-	// After becomes the operation's AfterInfo.
-	After string
+	// After and Target become the operation's AfterInfo and TargetInfo.
+	After, Target string
 }
 
 // ErrBusy says that a request was not made because the app is no longer as it was seen.

@@ -6,7 +6,7 @@ import "time"
 type Hold struct {
 	App   string    `json:"app"`
 	Since time.Time `json:"since"`
-	// What is "sync" for an enforced app and "refresh" for a best-effort one.
+	// What is "sync" for a gated or an enforced app, and "refresh" for a best-effort one.
 	What   string `json:"what"`
 	Reason string `json:"reason"`
 	// Message gives the chain, as in "web waits for api, which waits for db: Progressing".
@@ -17,4 +17,7 @@ type Hold struct {
 	Cure string `json:"cure,omitempty"`
 	// Shadow marks a hold that shadow mode would have made.
 	Shadow bool `json:"shadow,omitempty"`
+	// Standstill marks an entry that is no hold: an ordered app that is OutOfSync, and waits for no other app.
+	// Reason, Message and Cure then say why winnow has not synced it.
+	Standstill bool `json:"standstill,omitempty"`
 }

@@ -1,0 +1,98 @@
+package argo
+
+import (
+	"cmp"
+	"encoding/json"
+	"time"
+)
+
+type statusJSON struct {
+	Sync struct {
+		revisionsJSON
+		Status     string       `json:"status"`
+		ComparedTo comparedJSON `json:"comparedTo"`
+	} `json:"sync"`
+	Health struct {
+		Status             string    `json:"status"`
+		LastTransitionTime time.Time `json:"lastTransitionTime"`
+	} `json:"health"`
+	ReconciledAt   time.Time `json:"reconciledAt"`
+	SourceType     string    `json:"sourceType"`
+	SourceTypes    []string  `json:"sourceTypes"`
+	SourceHydrator struct {
+		LastComparedDryRevision string `json:"lastComparedDryRevision"`
+		CurrentOperation        struct {
+			Phase      string    `json:"phase"`
+			FinishedAt time.Time `json:"finishedAt"`
+		} `json:"currentOperation"`
+		LastSuccessfulOperation struct {
+			DrySHA string `json:"drySHA"`
+		} `json:"lastSuccessfulOperation"`
+	} `json:"sourceHydrator"`
+	Resources      []resourceJSON      `json:"resources"`
+	Conditions     []Condition         `json:"conditions"`
+	History        []deploymentJSON    `json:"history"`
+	OperationState *operationStateJSON `json:"operationState"`
+}
+
+type resourceJSON struct {
+	Group           string `json:"group"`
+	Kind            string `json:"kind"`
+	Namespace       string `json:"namespace"`
+	Name            string `json:"name"`
+	Status          string `json:"status"`
+	Hook            bool   `json:"hook"`
+	RequiresPruning bool   `json:"requiresPruning"`
+}
+
+func (a *App) readStatus(spec *specJSON, in *statusJSON) {
+	to := in.Sync.ComparedTo
+	a.Status = Status{
+		Sync:        intern(in.Sync.Status),
+		Revisions:   in.Sync.pick(a.Multi),
+		DryRevision: cmp.Or(in.SourceHydrator.LastComparedDryRevision, in.SourceHydrator.LastSuccessfulOperation.DrySHA),
+		Current: to.Destination == spec.Destination && equivalent(to.list(), spec.list()) &&
+			equivalent([]json.RawMessage{to.IgnoreDifferences}, []json.RawMessage{spec.IgnoreDifferences}),
+		Health:       intern(in.Health.Status),
+		HealthySince: in.Health.LastTransitionTime,
+		ReconciledAt: in.ReconciledAt,
+		SourceTypes:  in.SourceTypes,
+		Conditions:   errorConditions(in.Conditions),
+	}
+	if op := in.SourceHydrator.CurrentOperation; a.Dry != nil {
+		switch {
+		case op.Phase == "Failed":
+			a.Status.Hydration = "its hydration failed"
+		case op.Phase == "Hydrating" || a.Annotations.Has(HydrateAnnotation) || in.ReconciledAt.Before(op.FinishedAt):
+			a.Status.Hydration = "hydrating"
+		}
+	}
+	if !a.Multi && in.SourceType != "" {
+		a.Status.SourceTypes = []string{intern(in.SourceType)}
+	}
+	for _, resource := range in.Resources {
+		a.Status.count(resource)
+	}
+	if len(in.History) > 0 {
+		newest := in.History[len(in.History)-1]
+		a.Status.Deployed = &Deployment{Revisions: newest.pick(a.Multi), FinishedAt: newest.FinishedAt}
+	}
+	a.Status.Last = a.lastAttempt(spec, in)
+}
+
+func (s *Status) count(r resourceJSON) {
+	// A hook that has run stays listed, as something to prune, although no sync prunes it.
+	if r.Hook {
+		return
+	}
+	s.Resources++
+	if r.RequiresPruning {
+		s.Prunable++
+	} else if r.Status != Synced {
+		s.Differing++
+	}
+	if r.Group == "argoproj.io" && (r.Kind == "Application" || r.Kind == "ApplicationSet") {
+		key := Key{Namespace: intern(r.Namespace), Name: r.Name, Set: r.Kind == "ApplicationSet"}
+		s.Children = append(s.Children, Child{Key: key, OutOfSync: r.Status == OutOfSync})
+	}
+}
