@@ -1,12 +1,9 @@
 package kube
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"maps"
 	"net/http"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -26,38 +23,60 @@ type withMetadata struct {
 
 const conflictRetries = 5
 
+// annotationPatch is a merge patch that holds only for one resourceVersion. A nil value removes the annotation.
+type annotationPatch struct {
+	Metadata struct {
+		Version     string             `json:"resourceVersion,omitempty"`
+		Annotations map[string]*string `json:"annotations"`
+	} `json:"metadata"`
+}
+
 // Refresh sets the refresh annotation with one merge patch, and returns the
 // resourceVersion that has it. The patch holds only for a version with no
 // refresh pending, because Argo CD loses a request that overlaps another, and
 // because normal must never replace hard. Otherwise it returns argo.ErrBusy
 // with the version that was.
 func (c *Client) Refresh(ctx context.Context, target *argo.Meta, how argo.Refresh) (string, error) {
-	apiPath, pending := Applications.Path(target.Namespace, target.Name), argo.RefreshAnnotation
+	resource := Applications
+	annotation := argo.RefreshAnnotation
 	if target.Set {
-		apiPath, pending = ApplicationSets.Path(target.Namespace, target.Name), argo.SetRefreshAnnotation
+		resource = ApplicationSets
+		annotation = argo.SetRefreshAnnotation
 	}
-	version, hydrate := target.Version, target.Annotations.Get(argo.HydrateAnnotation)
+	apiPath := resource.Path(target.Namespace, target.Name)
+	version := target.Version
+	hydrating := target.Annotations.Get(argo.HydrateAnnotation)
 	for attempt := 1; ; attempt++ {
-		set := map[string]string{pending: "true"}
-		if !target.Set {
-			set = map[string]string{pending: how.Type, argo.RefreshTimestampAnnotation: time.Now().UTC().Format(time.RFC3339Nano)}
-			if how.Hydrate != "" && hydrate != "hard" {
-				set[argo.HydrateAnnotation] = how.Hydrate
-			}
-		}
+		var patch annotationPatch
+		patch.Metadata.Version = version
+		patch.Metadata.Annotations = refreshAnnotations(target, how, hydrating)
 		var answer withMetadata
-		err := c.Do(ctx, http.MethodPatch, apiPath, withMetadata{metadata{Version: version, Annotations: set}}, &answer)
+		err := c.Do(ctx, http.MethodPatch, apiPath, patch, &answer)
 		if !apierrors.IsConflict(err) || attempt == conflictRetries {
 			return answer.Metadata.Version, err
 		}
 		if err := c.Do(ctx, http.MethodGet, apiPath, nil, &answer); err != nil {
 			return "", err
 		}
-		version, hydrate = answer.Metadata.Version, answer.Metadata.Annotations[argo.HydrateAnnotation]
-		if answer.Metadata.Annotations[pending] != "" {
+		version = answer.Metadata.Version
+		hydrating = answer.Metadata.Annotations[argo.HydrateAnnotation]
+		if answer.Metadata.Annotations[annotation] != "" {
 			return version, argo.ErrBusy
 		}
 	}
+}
+
+func refreshAnnotations(target *argo.Meta, how argo.Refresh, hydrating string) map[string]*string {
+	if target.Set {
+		return map[string]*string{argo.SetRefreshAnnotation: new("true")}
+	}
+	// The timestamp guards a request that overlaps another, which this one does not.
+	// Argo CD 3.5 never removes it, so one that is left from an earlier request goes now.
+	annotations := map[string]*string{argo.RefreshAnnotation: &how.Type, argo.RefreshTimestampAnnotation: nil}
+	if how.Hydrate != "" && hydrating != "hard" {
+		annotations[argo.HydrateAnnotation] = &how.Hydrate
+	}
+	return annotations
 }
 
 // Pending returns an app's resourceVersion if it is known to have a refresh annotation now, and "" otherwise.
@@ -69,59 +88,6 @@ func (c *Client) Pending(ctx context.Context, app *argo.Meta) string {
 	return now.Metadata.Version
 }
 
-type info struct {
-	Name  string `json:"name"`
-	Value string `json:"value"`
-}
-
-// Sync starts a sync of the revisions at which the app was compared, as Argo
-// CD's auto-sync would, and returns the new resourceVersion. It returns
-// argo.ErrBusy if the app has changed since.
-func (c *Client) Sync(ctx context.Context, app *argo.App, how argo.SyncRequest) (string, error) {
-	var patch struct {
-		Metadata  metadata `json:"metadata"`
-		Operation struct {
-			InitiatedBy struct {
-				Username  string `json:"username"`
-				Automated bool   `json:"automated"`
-			} `json:"initiatedBy"`
-			Info  []info     `json:"info,omitempty"`
-			Retry argo.Retry `json:"retry"`
-			Sync  struct {
-				Revision  string            `json:"revision,omitempty"`
-				Revisions []string          `json:"revisions,omitempty"`
-				Source    json.RawMessage   `json:"source,omitempty"`
-				Sources   []json.RawMessage `json:"sources,omitempty"`
-				Prune     bool              `json:"prune,omitempty"`
-				Options   []string          `json:"syncOptions,omitempty"`
-			} `json:"sync"`
-		} `json:"operation"`
-		Status struct {
-			// Always null: the new sync would inherit the last one's prune flag and resource list.
-			OperationState *struct{} `json:"operationState"`
-		} `json:"status"`
-	}
-	patch.Metadata.Version = app.Version
-	op := &patch.Operation
-	op.InitiatedBy.Username, op.InitiatedBy.Automated = "winnow", true
-	op.Retry = *cmp.Or(app.Sync.Retry, &argo.Retry{Limit: 5})
-	if how.After != "" {
-		op.Info = []info{{argo.AfterInfo, how.After}}
-	}
-	op.Sync.Prune, op.Sync.Options = how.Prune, app.Sync.Options
-	if app.Multi {
-		op.Sync.Sources, op.Sync.Revisions = app.Sync.Sources, app.Status.Revisions
-	} else {
-		op.Sync.Source, op.Sync.Revision = app.Sync.Source, app.Compared(0)
-	}
-	var answer withMetadata
-	err := c.Do(ctx, http.MethodPatch, Applications.Path(app.Namespace, app.Name), patch, &answer)
-	if apierrors.IsConflict(err) {
-		return "", argo.ErrBusy
-	}
-	return answer.Metadata.Version, err
-}
-
 // PutConfigMap makes a ConfigMap in Argo CD's namespace hold exactly data.
 func (c *Client) PutConfigMap(ctx context.Context, name string, data map[string]string) error {
 	var object struct {
@@ -131,15 +97,17 @@ func (c *Client) PutConfigMap(ctx context.Context, name string, data map[string]
 	apiPath := ConfigMaps.Path(c.Namespace, name)
 	err := c.Do(ctx, http.MethodGet, apiPath, nil, &object)
 	if apierrors.IsNotFound(err) && len(data) > 0 {
-		object.Metadata, object.Data = metadata{Name: name, Labels: map[string]string{"app.kubernetes.io/name": "winnow"}}, data
+		object.Metadata = metadata{Name: name, Labels: map[string]string{"app.kubernetes.io/name": "winnow"}}
+		object.Data = data
 		return c.Do(ctx, http.MethodPost, ConfigMaps.Path(c.Namespace, ""), object, nil)
 	}
-	if apierrors.IsNotFound(err) || err == nil && maps.Equal(object.Data, data) {
+	if apierrors.IsNotFound(err) || (err == nil && maps.Equal(object.Data, data)) {
 		return nil
 	}
 	if err != nil {
 		return err
 	}
+	// A merge patch removes a key by giving it as null.
 	edits := map[string]*string{}
 	for key := range object.Data {
 		edits[key] = nil

@@ -51,11 +51,15 @@ func parse(path string) (at address) {
 	if parts[0] == "apis" {
 		parts = parts[1:]
 	}
-	if parts = parts[min(2, len(parts)):]; len(parts) > 2 && parts[0] == "namespaces" {
-		at.namespace, parts = parts[1], parts[2:]
+	// What is left starts with the group, or "api", and the version.
+	parts = parts[min(2, len(parts)):]
+	if len(parts) > 2 && parts[0] == "namespaces" {
+		at.namespace = parts[1]
+		parts = parts[2:]
 	}
 	parts = append(parts, "", "")
-	at.resource, at.name = parts[0], parts[1]
+	at.resource = parts[0]
+	at.name = parts[1]
 	return at
 }
 
@@ -67,7 +71,11 @@ func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	body, _ := io.ReadAll(r.Body)
-	answer, refusal := a.handle(r.Method, at, body)
+	method := r.Method
+	if r.URL.Query().Has("dryRun") {
+		method = http.MethodGet // It has no admission to try, so only the object's existence is checked.
+	}
+	answer, refusal := a.handle(method, at, body)
 	if refusal != nil {
 		w.WriteHeader(int(refusal.Code))
 		answer, _ = json.Marshal(refusal)
@@ -154,7 +162,9 @@ func (a *API) watch(w http.ResponseWriter, r *http.Request, at address) {
 	seen, _ := strconv.Atoi(r.URL.Query().Get("resourceVersion"))
 	for {
 		a.mu.Lock()
-		history, behind, changed := a.history, a.version-seen, a.changed
+		history := a.history
+		behind := a.version - seen
+		changed := a.changed
 		seen = a.version
 		a.mu.Unlock()
 		if behind > len(history) || behind < 0 {
