@@ -46,7 +46,7 @@ func (r *Dispatcher) noteStructure(e *entry, old *tracker.State) {
 		r.stale = true
 	}
 	a, b := old.App, e.App
-	if a == b || a != nil && b != nil && a.Automated == b.Automated && a.Annotations.Same(b.Annotations, order.Annotations()...) {
+	if a == b || a != nil && b != nil && a.Automated == b.Automated && a.Annotations.Same(b.Annotations, append(argo.OrderingAnnotations(), argo.SyncWaveAnnotation)...) {
 		if a != b && (a.Project != b.Project || a.Destination != b.Destination || !slices.Equal(a.Labels, b.Labels)) {
 			r.stale = true
 		}
@@ -167,7 +167,7 @@ func including(list, more []string) []string {
 // judge says why an app whose dependencies are ready is not.
 func (r *Dispatcher) judge(n *order.Node) (order.Cause, order.Syncs) {
 	e := r.entries[n.App.Key]
-	cause, changes := order.Unready(e.App, e.spec, r.now)
+	cause, changes := order.Unready(e.App, e.spec, order.Assess(e.App, e.spec, order.Evidence{}), r.now)
 	r.reached(e, changes)
 	wait := func(text string) order.Cause { return order.Cause{Reason: order.Waiting, Text: text} }
 	switch {

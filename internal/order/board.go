@@ -26,18 +26,18 @@ func LastSync(app *argo.App) Syncs {
 	}
 	h := fnv.New64a()
 	_, _ = h.Write(binary.AppendVarint([]byte(app.String()+strings.Join(last.Revisions, ",")+last.After), last.FinishedAt.Unix()))
-	return Syncs{last.FinishedAt, h.Sum64()}
+	return Syncs{Latest: last.FinishedAt, Token: h.Sum64()}
 }
 
-// Judge says why an app whose dependencies are ready is not, and identifies its last sync.
-type Judge func(n *Node) (Cause, Syncs)
+// Readiness says why an app whose dependencies are ready is not, and identifies its last sync.
+type Readiness func(n *Node) (Cause, Syncs)
 
 // Board keeps the readiness of a graph's nodes current. A change costs as much
 // as the edges that it crosses, so a wave's apps finishing cost their number in all.
 type Board struct {
 	*Graph
-	judge Judge
-	cells []cell
+	readiness Readiness
+	cells     []cell
 	// round voids the remembered roots.
 	round int
 }
@@ -45,62 +45,74 @@ type Board struct {
 type cell struct {
 	ready bool
 	own   Cause
-	// blocked counts the dependencies that are not ready, and witness is where to start looking for one.
-	blocked, witness int
-	syncs            Syncs
+	// blocked counts the dependencies that are not ready, and holder is the index of the last one that was named.
+	blocked, holder int
+	syncs           Syncs
 
 	root      *Node
 	rootRound int
 }
 
 // NewBoard returns a board on which no node is ready. Update with all of g.Nodes starts it.
-func NewBoard(g *Graph, judge Judge) *Board {
-	b := &Board{Graph: g, judge: judge, cells: make([]cell, len(g.Nodes)), round: 1}
+func NewBoard(g *Graph, readiness Readiness) *Board {
+	b := &Board{Graph: g, readiness: readiness, cells: make([]cell, len(g.Nodes)), round: 1}
 	for i, n := range g.Nodes {
 		b.cells[i].blocked = len(n.Deps)
 	}
 	return b
 }
 
-// Update judges the changed nodes again, and then whatever depends on those
-// whose readiness moved. It calls visit for each app that it has judged.
+// Update looks at the changed nodes again, and then at whatever depends on
+// those whose readiness moved. It calls visit for each app that it has looked at.
 func (b *Board) Update(changed []*Node, visit func(*Node)) {
 	b.round++
-	queue, queued := slices.Clone(changed), make(map[*Node]bool, len(changed))
+	queue := slices.Clone(changed)
+	queued := make(map[*Node]bool, len(changed))
 	for _, n := range changed {
 		queued[n] = true
 	}
 	for ; len(queue) > 0; queue = queue[1:] {
 		n := queue[0]
 		queued[n] = false
-		c := &b.cells[n.index]
-		was, syncs := c.ready, c.syncs
-		switch c.own = n.Fault; {
-		case c.blocked > 0 || n.Fault != Cause{}:
-		case n.App == nil:
-			c.syncs = b.After(n)
-		default:
-			c.own, c.syncs = b.judge(n)
-		}
+		before := b.cells[n.index]
+		after := b.evaluate(n)
 		if n.App != nil {
 			visit(n)
 		}
-		if c.ready = c.blocked == 0 && c.own == (Cause{}); c.ready == was && (!was || c.syncs == syncs) {
+		// A ready app that has synced again matters too, to those with winnow/resync.
+		syncedAgain := after.ready && after.syncs != before.syncs
+		if after.ready == before.ready && !syncedAgain {
 			continue
 		}
 		for _, user := range n.Users {
 			u := &b.cells[user.index]
-			before := u.blocked
-			if c.ready && !was {
+			wasFree := u.blocked == 0
+			if after.ready && !before.ready {
 				u.blocked--
-			} else if was && !c.ready {
+			} else if before.ready && !after.ready {
 				u.blocked++
 			}
-			if (before == 0 || u.blocked == 0) && !queued[user] {
-				queued[user], queue = true, append(queue, user)
+			// A node that was blocked and still is has nothing to pass on.
+			if (wasFree || u.blocked == 0) && !queued[user] {
+				queued[user] = true
+				queue = append(queue, user)
 			}
 		}
 	}
+}
+
+func (b *Board) evaluate(n *Node) *cell {
+	c := &b.cells[n.index]
+	c.own = n.Fault
+	switch {
+	case b.Blocked(n):
+	case n.App == nil:
+		c.syncs = b.After(n)
+	default:
+		c.own, c.syncs = b.readiness(n)
+	}
+	c.ready = c.blocked == 0 && c.own == Cause{}
+	return c
 }
 
 // Ready reports whether the apps that depend on a node may go ahead.
@@ -113,7 +125,8 @@ func (b *Board) Blocked(n *Node) bool { return n.Fault != Cause{} || b.cells[n.i
 func (b *Board) After(n *Node) (all Syncs) {
 	for _, dep := range n.Deps {
 		syncs := b.cells[dep.index].syncs
-		if all.Token += syncs.Token; syncs.Latest.After(all.Latest) {
+		all.Token += syncs.Token
+		if syncs.Latest.After(all.Latest) {
 			all.Latest = syncs.Latest
 		}
 	}
@@ -126,17 +139,18 @@ func (b *Board) next(n *Node) *Node {
 	if c.blocked == 0 || n.Fault != (Cause{}) {
 		return nil
 	}
-	for b.Ready(n.Deps[c.witness]) {
-		c.witness = (c.witness + 1) % len(n.Deps)
+	for b.Ready(n.Deps[c.holder]) {
+		c.holder = (c.holder + 1) % len(n.Deps)
 	}
-	return n.Deps[c.witness]
+	return n.Deps[c.holder]
 }
 
 func (b *Board) root(n *Node) *Node {
 	c := &b.cells[n.index]
 	if c.rootRound != b.round {
-		if c.root = n; b.next(n) != nil {
-			c.root = b.root(b.next(n))
+		c.root = n
+		if dep := b.next(n); dep != nil {
+			c.root = b.root(dep)
 		}
 		c.rootRound = b.round
 	}
@@ -144,21 +158,52 @@ func (b *Board) root(n *Node) *Node {
 }
 
 // Why returns the chain that holds a blocked app, as in "web waits for api,
-// which waits for db: Progressing", under the reason at its end.
+// which waits for db: Progressing", under the reason and the cure at its end.
 func (b *Board) Why(n *Node) Cause {
-	root := b.root(n)
 	var text strings.Builder
 	text.WriteString(n.Name)
-	joint, steps := " waits for ", 0
+	chain, shortened := b.chain(n)
+	for i, dep := range chain {
+		switch {
+		case shortened && i == len(chain)-1:
+			text.WriteString(", and through others for ")
+		case i == 0:
+			text.WriteString(" waits for ")
+		default:
+			text.WriteString(", which waits for ")
+		}
+		text.WriteString(dep.Name)
+	}
+	cause := b.cells[b.root(n).index].own
+	cause.Text = text.String() + ": " + cause.Text
+	return cause
+}
+
+// Chain returns the apps that Why names after the held one, from the nearest dependency to the one at fault.
+func (b *Board) Chain(n *Node) []string {
+	var keys []string
+	chain, _ := b.chain(n)
+	for _, dep := range chain {
+		keys = append(keys, dep.App.String())
+	}
+	if manager := b.cells[b.root(n).index].own.Manager; manager != (argo.Key{}) {
+		keys = append(keys, manager.String())
+	}
+	return keys
+}
+
+// chain leaves out the groups, and the middle of a long chain.
+func (b *Board) chain(n *Node) (apps []*Node, shortened bool) {
+	root := b.root(n)
+	steps := 0
 	for at := b.next(n); at != nil; at = b.next(at) {
-		if steps++; steps > longestChain && at != root {
-			at, joint = root, ", and through others for "
+		steps++
+		if steps > longestChain && at != root {
+			return append(apps, root), true
 		}
 		if at.App != nil {
-			text.WriteString(joint + at.Name)
-			joint = ", which waits for "
+			apps = append(apps, at)
 		}
 	}
-	cause := b.cells[root.index].own
-	return Cause{cause.Reason, text.String() + ": " + cause.Text}
+	return apps, false
 }

@@ -8,20 +8,25 @@ import (
 
 // sort puts dependencies first and marks the cycles, by Tarjan's algorithm.
 func (g *Graph) sort() {
-	reached, low, waiting := make([]int, len(g.Nodes)), make([]int, len(g.Nodes)), make([]bool, len(g.Nodes))
+	// reached numbers the nodes as they are visited, and low is the least such number that a node leads back to.
+	reached := make([]int, len(g.Nodes))
+	low := make([]int, len(g.Nodes))
+	onStack := make([]bool, len(g.Nodes))
 	var stack, sorted []*Node
 	var visit func(n *Node)
 	count := 0
 	visit = func(n *Node) {
 		count++
-		reached[n.index], low[n.index], waiting[n.index] = count, count, true
+		reached[n.index] = count
+		low[n.index] = count
+		onStack[n.index] = true
 		start := len(stack)
 		stack = append(stack, n)
 		for _, dep := range n.Deps {
 			if reached[dep.index] == 0 {
 				visit(dep)
 			}
-			if waiting[dep.index] {
+			if onStack[dep.index] {
 				low[n.index] = min(low[n.index], low[dep.index])
 			}
 		}
@@ -30,12 +35,13 @@ func (g *Graph) sort() {
 		}
 		component := stack[start:]
 		for _, member := range component {
-			waiting[member.index] = false
+			onStack[member.index] = false
 		}
 		if len(component) > 1 || slices.Contains(n.Deps, n) {
 			g.markCycle(component)
 		}
-		sorted, stack = append(sorted, component...), stack[:start]
+		sorted = append(sorted, component...)
+		stack = stack[:start]
 	}
 	for _, n := range g.Nodes {
 		if reached[n.index] == 0 {
@@ -49,9 +55,11 @@ func (g *Graph) sort() {
 			if n.loop != 0 && dep.loop == n.loop {
 				continue
 			}
-			if n.Depth = max(n.Depth, dep.Depth); dep.App != nil {
-				n.Depth = max(n.Depth, dep.Depth+1)
+			below := dep.Depth
+			if dep.App != nil { // A group is no step of its own.
+				below++
 			}
+			n.Depth = max(n.Depth, below)
 		}
 	}
 }

@@ -91,7 +91,7 @@ func TestALongChainIsShortenedToItsEnd(t *testing.T) {
 	for i := range 50 {
 		apps = append(apps, app(fmt.Sprint("a", i+1), argo.DependsOnAnnotation, fmt.Sprint("a", i)))
 	}
-	b := NewBoard(Build(apps, rules), func(*Node) (Cause, Syncs) { return Cause{SyncFailed, "it failed"}, Syncs{} })
+	b := NewBoard(Build(apps, rules), func(*Node) (Cause, Syncs) { return Cause{Reason: SyncFailed, Text: "it failed"}, Syncs{} })
 	b.Update(b.Nodes, func(*Node) {})
 	why := b.Why(b.Node(apps[50].Key))
 	if why.Reason != SyncFailed || !strings.HasPrefix(why.Text, "a50 waits for a49, which") || !strings.HasSuffix(why.Text, "a38, and through others for a0: it failed") {
@@ -105,15 +105,15 @@ func TestUnready(t *testing.T) {
 		"":                                       func(*argo.App) {},
 		"syncing":                                func(a *argo.App) { a.Operating = true },
 		"refreshing":                             func(a *argo.App) { a.Annotations = argo.Pairs{{Key: argo.RefreshAnnotation, Value: "normal"}} },
-		"OutOfSync":                              func(a *argo.App) { a.Status.Sync = argo.OutOfSync },
+		"Degraded":                               func(a *argo.App) { a.Status.Health = "Degraded" },
 		"not yet compared with its current spec": func(a *argo.App) { a.Status.Current = false },
 		"not yet compared after its sync":        func(a *argo.App) { a.Status.ReconciledAt = now.Add(-time.Second) },
 		"its last sync ended in Failed (a hook); it is Synced, so sync it by hand to clear that": func(a *argo.App) { a.Status.Last.Phase, a.Status.Last.Message = "Failed", "a hook" },
 	} {
 		a := app("a")
-		a.Status = argo.Status{Sync: argo.Synced, Health: argo.Healthy, Current: true, ReconciledAt: now, Last: &argo.Attempt{Phase: argo.Succeeded, FinishedAt: now}}
+		a.Status = argo.Status{Sync: argo.Synced, Health: argo.Healthy, Current: true, ReconciledAt: now, Last: &argo.Attempt{Phase: argo.Succeeded, SameSources: true, FinishedAt: now}}
 		change(a)
-		if got, _ := Unready(a, nil, now); got.Text != want {
+		if got, _ := Unready(a, nil, Assess(a, nil, Evidence{}), now); got.Text != want {
 			t.Errorf("got %q, want %q", got.Text, want)
 		}
 	}

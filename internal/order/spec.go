@@ -1,5 +1,5 @@
 // Package order turns the ordering annotations into a graph, and says when an
-// app is ready for those that depend on it. It does no I/O; package rollout acts on it.
+// app is ready for those that depend on it. It does no I/O; package dispatch acts on it.
 package order
 
 import (
@@ -15,23 +15,29 @@ import (
 	"github.com/argocd-winnow/winnow/internal/argo"
 )
 
-// Annotations lists the annotations that bear on ordering. All but the last make an app an ordered one.
-func Annotations() []string {
-	return []string{
-		argo.DependsOnAnnotation, argo.SelectorAnnotation, argo.WaveGroupAnnotation, argo.SyncAnnotation,
-		argo.ResyncAnnotation, argo.SoakAnnotation, argo.HoldTimeoutAnnotation, argo.SyncWaveAnnotation,
-	}
-}
-
 // Level is how firmly an app's order holds.
 type Level string
 
 // The levels.
 const (
-	// Enforced: winnow starts the app's syncs.
+	// Gated: Argo CD decides whether to sync the app, the sync gate refuses that, and winnow starts the sync in its turn.
+	Gated Level = "gated"
+	// Enforced: the app is not automated, and winnow both decides on its syncs and starts them.
 	Enforced Level = "enforced"
 	// BestEffort: only winnow's refresh is held, and Argo CD may refresh and sync the app at any time.
 	BestEffort Level = "best-effort"
+)
+
+// StartsSyncs reports whether winnow starts the syncs of an app at this level.
+func (l Level) StartsSyncs() bool { return l == Gated || l == Enforced }
+
+// WaveScope is where an app looks for the lower waves of its group.
+type WaveScope string
+
+// The values of winnow/wave-scope.
+const (
+	OwnCluster  WaveScope = "cluster"
+	AllClusters WaveScope = "all-clusters"
 )
 
 // Spec is an app's ordering annotations.
@@ -39,73 +45,85 @@ type Spec struct {
 	Level     Level
 	DependsOn []argo.Key
 	Selector  labels.Selector
-	Group     string
-	Wave      int
-	Prune     bool
-	Resync    bool
-	Soak      time.Duration
+	// ProceedIfMissing is set when a dependency that does not exist holds the app only while that is new.
+	ProceedIfMissing bool
+	Group            string
+	Wave             int
+	Scope            WaveScope
+	// Prune is set by winnow/sync: auto-prune.
+	Prune  bool
+	Resync bool
+	Soak   time.Duration
 	// Timeout is 0 when a hold lasts until its cause is gone.
 	Timeout time.Duration
 	// Invalid says which annotation cannot be read, and why.
 	Invalid string
+
+	automated bool
 }
 
-// Parse returns an app's ordering annotations, or nil when it has none. An
-// empty value counts as none, since that is how a template leaves one out.
+// Parse returns an app's ordering annotations, or nil when it has none. The
+// level is the one with the sync gate off, unless the gate has plainly refused the app.
 func Parse(app *argo.App) *Spec {
-	value := func(annotation string) string { return strings.TrimSpace(app.Annotations.Get(annotation)) }
-	if !slices.ContainsFunc(Annotations(), func(a string) bool { return a != argo.SyncWaveAnnotation && value(a) != "" }) {
+	if !app.Ordered() {
 		return nil
 	}
-	s := &Spec{Level: BestEffort, Group: value(argo.WaveGroupAnnotation)}
-	read := func(annotation, want string, parse func(string) bool) {
-		if v := value(annotation); v != "" && !parse(v) && s.Invalid == "" {
-			s.Invalid = fmt.Sprintf("%s: %q is not %s", annotation, v, want)
+	s := &Spec{Level: BestEffort, Group: annotation(app, argo.WaveGroupAnnotation), Scope: OwnCluster, automated: app.Automated}
+	read := func(key, want string, parse func(value string) bool) {
+		value := annotation(app, key)
+		if value == "" {
+			return
 		}
-	}
-	duration := func(into *time.Duration) func(string) bool {
-		return func(v string) bool {
-			d, err := time.ParseDuration(v)
-			*into = max(d, 0)
-			return err == nil && d >= 0
+		valid := parse(value)
+		if !valid && s.Invalid == "" {
+			s.Invalid = fmt.Sprintf("%s: %q is not %s", key, value, want)
 		}
 	}
 	read(argo.DependsOnAnnotation, "a comma-separated list of name or namespace/name", func(v string) bool { return s.readNames(v, app.Namespace) })
-	read(argo.SelectorAnnotation, "a label selector", func(v string) bool {
-		selector, err := labels.Parse(v)
-		if err == nil {
-			s.Selector = selector
-		}
-		return err == nil
-	})
+	read(argo.SelectorAnnotation, "a label selector", s.readSelector)
+	read(argo.IfMissingAnnotation, "hold or proceed", s.readIfMissing)
 	if s.Group != "" {
-		read(argo.SyncWaveAnnotation, "a whole number", func(v string) (ok bool) {
-			var err error
-			if s.Wave, err = strconv.Atoi(v); err != nil {
-				s.Group = ""
-			}
-			return err == nil
-		})
+		read(argo.SyncWaveAnnotation, "a whole number", s.readWave)
 	}
-	read(argo.SyncAnnotation, "auto or auto-prune", func(v string) bool {
-		if s.Prune = v == "auto-prune"; !app.Automated {
-			s.Level = Enforced
-		}
-		return v == "auto" || s.Prune
-	})
-	read(argo.ResyncAnnotation, `"true" or "false"`, func(v string) bool {
-		on, err := strconv.ParseBool(v)
-		s.Resync = on
-		return err == nil
-	})
-	read(argo.SoakAnnotation, "a duration such as 5m", duration(&s.Soak))
-	read(argo.HoldTimeoutAnnotation, "a duration such as 30m", duration(&s.Timeout))
-	return s
+	read(argo.WaveScopeAnnotation, "cluster or all-clusters", s.readScope)
+	read(argo.SyncAnnotation, "auto or auto-prune", s.readSync)
+	read(argo.ResyncAnnotation, `"true" or "false"`, s.readResync)
+	read(argo.SoakAnnotation, "a duration such as 5m", readDuration(&s.Soak))
+	read(argo.HoldTimeoutAnnotation, "a duration such as 30m", readDuration(&s.Timeout))
+	// The policy reads the ConfigMap by itself, so it can be closed while winnow keeps older settings.
+	return s.WithGate(app.RefusedByGate())
 }
 
+// WithGate returns the spec with the level that the setting sync-gate gives it. The spec may be nil.
+func (s *Spec) WithGate(on bool) *Spec {
+	if s == nil || !on || !s.automated {
+		return s
+	}
+	gated := *s
+	gated.Level = Gated
+	return &gated
+}
+
+// StartsSyncs reports whether winnow starts the app's syncs. The spec may be nil.
+func (s *Spec) StartsSyncs() bool { return s != nil && s.Level.StartsSyncs() }
+
+// Is reports whether the app is ordered, and at a level. The spec may be nil.
+func (s *Spec) Is(level Level) bool { return s != nil && s.Level == level }
+
+// Prunes reports whether a sync that no person starts deletes what is no longer in Git.
+func Prunes(app *argo.App, spec *Spec) bool {
+	if spec.Is(Enforced) {
+		return spec.Prune
+	}
+	return app.AutoPrune
+}
+
+func annotation(app *argo.App, key string) string { return strings.TrimSpace(app.Annotations.Get(key)) }
+
 func (s *Spec) readNames(list, namespace string) bool {
-	for name := range strings.SplitSeq(list, ",") {
-		if name = strings.TrimSpace(name); name == "" {
+	for item := range strings.SplitSeq(list, ",") {
+		name := strings.TrimSpace(item)
+		if name == "" {
 			continue
 		}
 		key := argo.ParseKey(name, namespace)
@@ -117,4 +135,56 @@ func (s *Spec) readNames(list, namespace string) bool {
 		}
 	}
 	return true
+}
+
+func (s *Spec) readSelector(value string) bool {
+	selector, err := labels.Parse(value)
+	if err == nil {
+		s.Selector = selector
+	}
+	return err == nil
+}
+
+func (s *Spec) readIfMissing(value string) bool {
+	s.ProceedIfMissing = value == "proceed"
+	return s.ProceedIfMissing || value == "hold"
+}
+
+func (s *Spec) readWave(value string) bool {
+	wave, err := strconv.Atoi(value)
+	if err != nil {
+		s.Group = "" // As a member of wave 0 it would hold apps that may not come after it.
+		return false
+	}
+	s.Wave = wave
+	return true
+}
+
+func (s *Spec) readScope(value string) bool {
+	if WaveScope(value) == AllClusters {
+		s.Scope = AllClusters
+	}
+	return WaveScope(value) == s.Scope
+}
+
+func (s *Spec) readSync(value string) bool {
+	s.Prune = value == "auto-prune"
+	if !s.automated {
+		s.Level = Enforced
+	}
+	return s.Prune || value == "auto"
+}
+
+func (s *Spec) readResync(value string) bool {
+	on, err := strconv.ParseBool(value)
+	s.Resync = on
+	return err == nil
+}
+
+func readDuration(into *time.Duration) func(string) bool {
+	return func(value string) bool {
+		d, err := time.ParseDuration(value)
+		*into = max(d, 0)
+		return err == nil && d >= 0
+	}
 }

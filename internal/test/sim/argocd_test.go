@@ -96,7 +96,7 @@ func (w *world) compare(a *app, hard bool) {
 	if hard || a.notes[argo.GeneratePathsAnnotation] == "" || from == nil || noticed(from, w.git.at(tip), source.Path) {
 		a.rendered = w.git.at(tip).inputs(source.Path)
 	}
-	if a.Sync == nil && a.live != a.rendered { // Automated, and instant.
+	if a.Automated && a.live != a.rendered { // Automated, and instant.
 		a.live, status.Last = a.rendered, &argo.Attempt{Phase: argo.Succeeded, Automated: true, SameSources: true, Revisions: []string{tip}, StartedAt: now(), FinishedAt: now()}
 	}
 	status.Revisions, status.Sync, status.Resources, status.Differing = []string{tip}, argo.Synced, 1, 0

@@ -1,0 +1,124 @@
+package order
+
+import (
+	"fmt"
+
+	"github.com/argocd-winnow/winnow/internal/argo"
+)
+
+// Reason is why an app is held or left OutOfSync. That of a hold is the label of winnow_held_applications.
+type Reason string
+
+// Reasons that start at a dependency, or in the graph.
+const (
+	// Waiting: a dependency is on its way, has not deployed, or is not Healthy.
+	Waiting Reason = "dependency-not-ready"
+	// SyncFailed: a dependency's last sync failed.
+	SyncFailed Reason = "sync-failed"
+	// Paused: a dependency has a change to deploy, and skip-reconcile keeps Argo CD from it.
+	Paused Reason = "paused"
+	// Missing: a named dependency does not exist, or a selector matches no app.
+	Missing Reason = "missing-dependency"
+	// Cycle: apps depend on each other.
+	Cycle Reason = "cycle"
+	// Refused: a dependency is in a project that the app's may not depend on.
+	Refused Reason = "refused-edge"
+	// Malformed: an ordering annotation cannot be read.
+	Malformed Reason = "invalid-annotation"
+)
+
+// Reasons that lie with the held app itself.
+const (
+	// Unresolved: winnow cannot yet tell whether the push concerns a dependency.
+	Unresolved Reason = "refs-unresolved"
+	// Window: a sync window of its project is shut.
+	Window Reason = "sync-window"
+	// PrunesAll: the sync would delete every resource.
+	PrunesAll Reason = "would-prune-all"
+	// Rolling: an ApplicationSet with RollingSync starts its syncs.
+	Rolling Reason = "rolling-sync"
+)
+
+// Reasons for which an app stays OutOfSync with no hold. SyncFailed and Paused are such reasons too.
+const (
+	// Drift: it has deployed its inputs, and something else differs.
+	Drift Reason = "drift"
+	// PruneOnly: all that differs is resources that it does not prune.
+	PruneOnly Reason = "prune-only"
+	// RolledBack: a person synced it to other revisions.
+	RolledBack Reason = "rolled-back"
+	// PartialSync: a person synced only some of its resources.
+	PartialSync Reason = "partial-sync"
+	// UnknownInputs: Git cannot say whether its inputs have changed, and Argo CD asks for no sync.
+	UnknownInputs Reason = "inputs-unknown"
+	// ManualSync: neither Argo CD nor winnow is asked to sync it.
+	ManualSync Reason = "manual-sync"
+	// Queued: its sync waits for a slot.
+	Queued Reason = "queued"
+	// ShadowMode: its sync is due, and shadow mode starts none.
+	ShadowMode Reason = "shadow-mode"
+)
+
+// Reasons lists those of holds.
+func Reasons() []Reason {
+	return []Reason{Waiting, SyncFailed, Paused, Missing, Cycle, Refused, Malformed, Unresolved, Window, PrunesAll, Rolling}
+}
+
+// Cause is why an app is not ready, is held, or stays OutOfSync. The zero value is no cause.
+type Cause struct {
+	Reason Reason
+	Text   string
+	// Cure is set when the reason's usual one does not fit. It names no app.
+	Cure string
+	// Stuck is set when waiting will not end it.
+	Stuck bool
+	// Manager is the parent app or the ApplicationSet that Text names, if any.
+	Manager argo.Key
+}
+
+// Causef returns a cause with a formatted text.
+func Causef(reason Reason, format string, args ...any) Cause {
+	return Cause{Reason: reason, Text: fmt.Sprintf(format, args...)}
+}
+
+// stuck returns a cause that only a person or a push can end.
+func stuck(reason Reason, text string) Cause { return Cause{Reason: reason, Text: text, Stuck: true} }
+
+// AsDependency returns the cause as the apps that wait for this one report it.
+func (c Cause) AsDependency() Cause {
+	c.Cure = c.Advice()
+	if c.Reason != SyncFailed && c.Reason != Paused {
+		c.Reason = Waiting
+	}
+	return c
+}
+
+// Advice says what a person can do about the cause.
+func (c Cause) Advice() string {
+	if c.Cure != "" {
+		return c.Cure
+	}
+	return cures[c.Reason]
+}
+
+var cures = map[Reason]string{
+	Waiting:       "Wait, or see in Argo CD why the app at fault is not ready. To go ahead anyway, sync the held app by hand.",
+	SyncFailed:    "Push a fix or a revert for the app whose sync failed. If the cause was elsewhere and is mended, sync that app by hand.",
+	Paused:        "Remove " + argo.SkipReconcileAnnotation + " from the paused app.",
+	Missing:       "Create the dependency, or correct the name or the selector. If it is optional, set " + argo.IfMissingAnnotation + " to proceed.",
+	Cycle:         "Remove one of the cycle's dependencies; winnow graph shows them.",
+	Refused:       "Allow the pair of projects in the setting cross-project-dependencies, or remove the dependency.",
+	Malformed:     "Correct the annotation.",
+	Unresolved:    "If it lasts, run winnow doctor to see why Git does not answer. To go ahead anyway, sync the held app by hand.",
+	Window:        "Wait for the sync window to open, or change it in the AppProject.",
+	PrunesAll:     "If the app is meant to be empty, sync it by hand with pruning. Otherwise bring back its manifests.",
+	Rolling:       "Remove the ApplicationSet's strategy, or " + argo.SyncAnnotation + " from its template.",
+	Drift:         "Sync the app by hand. To have that done for you, give it syncPolicy.automated with selfHeal, behind the sync gate.",
+	PruneOnly:     "Sync the app by hand with pruning, or turn pruning on for it.",
+	RolledBack:    "Sync the rolled-back app by hand to its target revision, or push a change to one of its inputs.",
+	PartialSync:   "Sync the whole app by hand.",
+	UnknownInputs: "Sync the app by hand. winnow doctor says whether Git answers.",
+	ManualSync:    "Sync the app by hand, or give it syncPolicy.automated.",
+	Queued:        "Wait, or raise max-inflight-syncs and max-inflight-syncs-per-cluster.",
+	ShadowMode:    "Sync the app by hand, or set the mode to enforce.",
+}
