@@ -120,7 +120,7 @@ func (c *Client) ProbeGate(ctx context.Context, app argo.Key) (GateState, error)
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	answer, err := c.open(ctx, http.MethodPatch, Applications.Path(app.Namespace, app.Name), url.Values{"dryRun": {"All"}}, patch)
+	answer, err := c.send(ctx, http.MethodPatch, Applications.Path(app.Namespace, app.Name), url.Values{"dryRun": {"All"}}, patch)
 	if err == nil {
 		return GateAbsent, answer.Close()
 	}
