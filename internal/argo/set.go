@@ -15,6 +15,9 @@ type AppSet struct {
 	Project string
 	// Generators are all its Git generators, at any depth.
 	Generators []GitGenerator
+	// External is set when it has a pull-request, SCM-provider or plugin generator,
+	// whose output can change with any commit.
+	External bool
 	// Rolling is set when its strategy is RollingSync.
 	Rolling bool
 }
@@ -47,24 +50,28 @@ type generatorJSON struct {
 	Git    *GitGenerator   `json:"git"`
 	Matrix *generatorsJSON `json:"matrix"`
 	Merge  *generatorsJSON `json:"merge"`
+
+	PullRequest *struct{} `json:"pullRequest"`
+	SCMProvider *struct{} `json:"scmProvider"`
+	Plugin      *struct{} `json:"plugin"`
 }
 
 type generatorsJSON struct {
 	Generators []generatorJSON `json:"generators"`
 }
 
-func (g *generatorsJSON) git() []GitGenerator {
+// flatten returns the generators at any depth.
+func (g *generatorsJSON) flatten() []generatorJSON {
 	if g == nil {
 		return nil
 	}
-	var found []GitGenerator
+	var all []generatorJSON
 	for _, generator := range g.Generators {
-		if generator.Git != nil {
-			found = append(found, *generator.Git)
-		}
-		found = append(append(found, generator.Matrix.git()...), generator.Merge.git()...)
+		all = append(all, generator)
+		all = append(all, generator.Matrix.flatten()...)
+		all = append(all, generator.Merge.flatten()...)
 	}
-	return found
+	return all
 }
 
 // DecodeAppSet reads an ApplicationSet from its JSON.
@@ -86,7 +93,15 @@ func DecodeAppSet(data []byte) (*AppSet, error) {
 	if err := json.Unmarshal(data, &in); err != nil {
 		return nil, err
 	}
-	set := &AppSet{Meta: in.Metadata.meta(true), Generators: in.Spec.git(), Rolling: in.Spec.Strategy.Type == "RollingSync"}
+	set := &AppSet{Meta: in.Metadata.meta(true), Rolling: in.Spec.Strategy.Type == "RollingSync"}
+	for _, generator := range in.Spec.flatten() {
+		if generator.Git != nil {
+			set.Generators = append(set.Generators, *generator.Git)
+		}
+		if generator.PullRequest != nil || generator.SCMProvider != nil || generator.Plugin != nil {
+			set.External = true
+		}
+	}
 	if project := in.Spec.Template.Spec.Project; !Templated(project) {
 		set.Project = cmp.Or(project, "default")
 	}

@@ -22,6 +22,10 @@ const (
 	Always Reason = "always"
 	// InvalidAnnotation: one of its path annotations cannot be read.
 	InvalidAnnotation Reason = "invalid-annotation"
+	// LastAttemptFailed: its last comparison or automated sync failed, and Argo CD tries again at any new commit.
+	LastAttemptFailed Reason = "last-attempt-failed"
+	// ExternalGenerator: a set has a pull-request, SCM or plugin generator, and a ref that its apps follow moved.
+	ExternalGenerator Reason = "external-generator"
 	// NotSure: it has no annotation, and inference cannot list all of its inputs.
 	NotSure Reason = "not-sure"
 )

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/argocd-winnow/winnow/internal/access"
 	"github.com/argocd-winnow/winnow/internal/decide"
 	"github.com/argocd-winnow/winnow/internal/dispatch"
@@ -40,6 +42,9 @@ type Config struct {
 	OpenGit  func(context.Context, mirror.Remote) (tracker.Session, error)
 	Policy   func() *access.Policy
 	Settings func() *settings.Settings
+
+	// ArgoRedis holds Argo CD's manifest cache. It is nil when manifests are not reused.
+	ArgoRedis redis.UniversalClient
 
 	Store   Store
 	Events  journal.Recorder
@@ -154,7 +159,7 @@ func (e *Engine) Idle() bool {
 
 // Reconfigure says that the settings, the projects or the Secrets have changed.
 func (e *Engine) Reconfigure() {
-	e.tracker.Regrant()
+	e.tracker.Reconfigure()
 	if e.dispatcher != nil {
 		e.dispatcher.Reconfigure()
 	}

@@ -1,170 +1,145 @@
 package tracker
 
 import (
-	"cmp"
 	"fmt"
-	"slices"
 	"time"
 
-	"github.com/argocd-winnow/winnow/internal/decide"
 	"github.com/argocd-winnow/winnow/internal/humanize"
 	"github.com/argocd-winnow/winnow/internal/journal"
 	"github.com/argocd-winnow/winnow/internal/repo"
 )
 
-// apply takes a sweep's findings into the state, and moves the cursors.
-func (t *Tracker) apply(s *sweep) {
-	r := s.remote
-	reports, byLine := t.reports(s)
-	// Findings that no push explains are owed all the same.
-	quiet := newReport(r, "", "", "", "", time.Time{})
-	for m, v := range s.cases {
-		if !m.gone {
-			t.applyCase(s, cmp.Or(byLine[m.line], quiet), m, v)
-		}
+// applySweep takes a sweep's result into the state: it moves the cursors, and asks for the refreshes that were found.
+func (t *Tracker) applySweep(snap *snapshot, result *sweepResult) {
+	r := snap.remote
+	// The reports come first, since they tell of the cursors as they were.
+	reports, reportOf := reportsOnMoves(snap, result.moves)
+	if snap.trigger != "" {
+		t.moveCursors(result.moves)
 	}
-	for l, mv := range s.moves {
-		if s.trigger == "" || r.lines[l.target] != l {
+
+	// A finding that no push explains needs its refresh all the same.
+	unexplained := newPushReport(r, journal.Push{}, time.Time{})
+	for i := range result.findings {
+		f := &result.findings[i]
+		if f.source.removed {
 			continue
 		}
-		if l.early == mv.tip || len(r.pending) == 0 {
-			l.early = ""
+		report := reportOf[f.ref]
+		if report == nil {
+			report = unexplained
 		}
-		if mv.moved() || !l.known || l.heard != mv.tip {
-			l.past.add(l.tip)
-			l.past = slices.DeleteFunc(l.past, func(commit string) bool { return commit == mv.tip })
-			l.ref, l.tip, l.heard, l.heardFrom, l.known = mv.ref, mv.tip, mv.tip, "", true
-			t.saveCursor(l)
+		move := result.moves[f.ref]
+		report.add(f.source, t.applyFinding(snap, move, f), move.to.tip)
+	}
+
+	for _, report := range reports {
+		t.conclude(report)
+		// For a push that a webhook announced, Deliver has done this.
+		if report.Trigger != journal.Webhook {
+			t.refreshTemplatedSets([]repo.Key{r.key}, "", snap.began)
 		}
 	}
-	for _, rep := range append(reports, quiet) {
-		if t.conclude(rep); len(rep.lines) > 0 && rep.Trigger != journal.Webhook {
-			t.float([]repo.Key{r.key}, "", s.began)
+	t.conclude(unexplained)
+}
+
+func (t *Tracker) moveCursors(moves refMoves) {
+	for ref, move := range moves {
+		if !ref.tracked() {
+			continue
+		}
+		// Later head starts go on from this one only while Git has yet to catch up with it.
+		if ref.headStartAt == move.to.tip || len(ref.remote.announced) == 0 {
+			ref.headStartAt = ""
+		}
+		if move.from != move.to {
+			t.outbox.moved = true
+		}
+		changed := ref.moveTo(move.to)
+		if changed {
+			t.outbox.cursors = append(t.outbox.cursors, ref)
 		}
 	}
 }
 
-// reports returns one report per move of a ref.
-func (t *Tracker) reports(s *sweep) ([]*report, map[*line]*report) {
-	var reports []*report
-	r, byLine := s.remote, map[*line]*report{}
-	announcements := slices.Concat(s.pending, r.pending, r.awaited)
-	for l, mv := range s.moves {
-		var heard []*announcement
-		for i := range announcements {
-			if a := &announcements[i]; (mv.moved() || !mv.known) && a.Ref == cmp.Or(mv.ref, mv.fromRef) || mv.ref == "HEAD" && a.After == mv.tip {
-				heard = append(heard, a)
-			}
+// applyFinding takes in what a sweep found about one source, and returns what that comes to.
+func (t *Tracker) applyFinding(snap *snapshot, move *refMove, f *finding) choice {
+	s := f.source
+	r := snap.remote
+	t.applyInputs(move, f)
+	t.applyRevisionChanges(f)
+
+	// A mark or a comparison since the snapshot voids what was found from the app's own commit, and brings another sweep.
+	var own *ownVerdict
+	if r.rechecks[s] == f.recheckMark && s.compared == f.compared {
+		own = f.own
+		if f.recheckMark != 0 {
+			delete(r.rechecks, s)
+			s.argoComparesUntil = time.Time{}
+			s.recordAnswers(f.answers)
+			t.outbox.add(s.owner)
 		}
-		diff, from := mv.diff, mv.from
-		if !mv.known && len(heard) > 0 { // A push during the catch-up, which judges each app from its own commit.
-			diff, from = decide.Changed(heard[0].Files), heard[0].Before
-		}
-		if diff == nil || r.lines[l.target] != l {
-			continue
-		}
-		ref := cmp.Or(mv.ref, mv.fromRef)
-		i := slices.IndexFunc(reports, func(rep *report) bool { return rep.Ref == ref && rep.Before == from && rep.After == mv.tip })
-		if i < 0 {
-			trigger := s.trigger
-			if trigger == journal.Webhook {
-				trigger = journal.Recheck // Unless one of the webhooks was about this ref.
-			}
-			rep := newReport(r, ref, from, mv.tip, trigger, s.began)
-			rep.Repeat = l.heard == mv.tip && l.heard != l.tip
-			for _, a := range heard {
-				rep.announced(a)
-			}
-			rep.pushes = pushesBetween(from, mv.tip, heard)
-			i, reports = len(reports), append(reports, rep)
-		}
-		reports[i].covers(l, diff)
-		byLine[l] = reports[i]
 	}
-	return reports, byLine
+
+	atTip := s.owner.app != nil && s.compared == move.to.tip
+	now := situation{
+		onMove:                 f.onMove,
+		own:                    own,
+		passedOver:             f.passedOver,
+		refMoved:               move.moved(),
+		wasAtTip:               f.compared == move.to.tip,
+		atTip:                  atTip,
+		mayHaveMissedPush:      s.mayHaveMissedPush,
+		argoAboutToCompare:     snap.began.Before(s.argoComparesUntil),
+		anotherSweepFollows:    s.markedForRecheck(),
+		hardRendered:           s.refresh.hardRendered,
+		refreshedWithoutCommit: s.refresh.refreshedWithoutCommit(),
+	}
+	s.swept = true
+	s.mayHaveMissedPush = false
+	c := choose(now)
+	if own != nil {
+		by := ruling{began: snap.clock, atTip: atTip, needsRefresh: c.need.Refresh()}
+		t.transition(s, func(r *refreshState) { r.ruled(by) })
+	}
+	return c
 }
 
-func (t *Tracker) applyCase(s *sweep, rep *report, m *member, v *verdict) {
-	r, mv := s.remote, s.moves[m.line]
-	if v.inferred {
-		// What made it stale again since the sweep began is not in these readings.
-		m.stale = m.stale && (!v.stale || discovered(m.owner.app) != discovered(v.app))
-		m.file(v.readings)
+// applyInputs files the inputs that a sweep has inferred, and notes since when they have been the same.
+func (t *Tracker) applyInputs(move *refMove, f *finding) {
+	s := f.source
+	if f.inferred != nil {
+		s.inferredOn = f.basis
+		s.setInputs(f.inferred)
+		t.outbox.add(s.owner)
 	}
-	// A mark made since the sweep began voids its view of the member, and brings another sweep.
-	current := r.dirty[m] == v.marked && m.compared == v.compared
-	if current && v.marked != 0 {
-		delete(r.dirty, m)
-		m.grace = time.Time{}
-		t.touch(m.owner)
-		t.answer(m, v)
+	if t.uninferred(s) && f.inferred != nil {
+		// The settings or the app's tool changed during the sweep, which has marked it for another.
+		t.forgetInferred(s)
 	}
-	t.applySteps(rep, m, v)
 
-	verdict, need := v.onMove, v.onMove
-	reason := verdict.Reason
 	switch {
-	case m.unseen:
-		m.unseen = false
-		need = decide.Decision{Type: decide.Normal, Reason: decide.NotCompared, Detail: "a set records no commit, and winnow has no cursor"}
-	case v.own && current:
-		if need = v.onOwn; reason == decide.NewRef || reason == decide.RefDeleted {
-			need = decide.Merge(v.onMove, need)
-		}
-		if need.Refresh() || reason == decide.UnknownCommit && v.compared != mv.tip {
-			verdict = decide.Merge(need, decide.Decision{Omitted: verdict.Omitted})
-		}
-		t.rejudged(s, m, need)
-	case reason == decide.NewRef || reason == decide.RefDeleted || s.began.Before(m.grace):
-	case m.dirty():
-		need = decide.Decision{}
+	case move.moved() && !f.untouched:
+		s.same.changedAt(s.ref.moves)
+	case f.uninferred && move.moved():
+		s.same.changedAt(s.ref.moves - 1)
+	case f.uninferred:
+		s.same.changedAt(s.ref.moves)
 	}
-	if m.owner.app != nil && (m.compared == mv.tip || need.Reason == decide.RefDeleted && m.triedFor == "" && m.tries > 0 && !mv.moved()) {
-		need = decide.Decision{} // Only the steps can still show that a hard refresh is owed.
+	if f.own != nil && f.own.untouched {
+		s.same.compared = f.compared
 	}
-	if v.onSteps.Refresh() && !m.hardDone {
-		need = decide.Merge(v.onSteps, need)
-		if verdict.Refresh() {
-			verdict = decide.Merge(need, verdict)
-		}
-	}
-	rep.add(m, verdict, need, mv.tip)
 }
 
-// rejudged drops a normal debt that the member's own commit shows to be settled, or that the new verdict replaces.
-func (t *Tracker) rejudged(s *sweep, m *member, need decide.Decision) {
-	d := m.debt
-	atTip := m.compared == s.moves[m.line].tip
-	if d != nil && d.Type != decide.Hard && (d.suspended || atTip && d.at <= s.clock && d.goal != "") {
-		m.debt = nil
-	}
-	if !need.Refresh() && m.abandoned {
-		m.abandoned = false
-		m.classify()
-	}
-	t.touch(m.owner)
-}
-
-func (t *Tracker) answer(m *member, v *verdict) {
-	questions := slices.Clone(m.questions)
-	for _, answer := range v.questions {
-		if i := slices.IndexFunc(questions, func(q question) bool { return q.from == answer.from }); i >= 0 {
-			questions[i] = answer
-		}
-	}
-	m.questions = questions
-}
-
-func (t *Tracker) applySteps(rep *report, m *member, v *verdict) {
-	if len(v.steps) == 0 {
-		return
-	}
-	m.steps = slices.DeleteFunc(slices.Clone(m.steps), func(st step) bool { return slices.Contains(v.steps, st) })
-	for _, st := range v.missed {
-		t.cfg.Journal.Metrics.ShadowMisses.WithLabelValues(rep.Repo).Inc()
-		t.cfg.Journal.Event(m.owner.meta(), journal.Event{
-			Kind: journal.ShadowMiss, Commit: st.to,
-			Message: fmt.Sprintf("no input differs between %s and %s, yet Argo CD found the app OutOfSync", humanize.Commit(st.from), humanize.Commit(st.to)),
+func (t *Tracker) applyRevisionChanges(f *finding) {
+	s := f.source
+	s.dropRevisionChanges(f.changes)
+	for _, miss := range f.shadowMisses {
+		t.cfg.Journal.Metrics.ShadowMisses.WithLabelValues(string(s.ref.remote.key)).Inc()
+		t.cfg.Journal.Event(s.owner.meta(), journal.Event{
+			Kind:    journal.ShadowMiss,
+			Commit:  miss.to,
+			Message: fmt.Sprintf("no input differs between %s and %s, yet Argo CD found the app OutOfSync", humanize.Commit(miss.from), humanize.Commit(miss.to)),
 		})
 	}
 }

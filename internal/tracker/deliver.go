@@ -7,266 +7,191 @@ import (
 
 	"github.com/argocd-winnow/winnow/internal/argo"
 	"github.com/argocd-winnow/winnow/internal/decide"
-	"github.com/argocd-winnow/winnow/internal/inputs"
 	"github.com/argocd-winnow/winnow/internal/journal"
 	"github.com/argocd-winnow/winnow/internal/limits"
 	"github.com/argocd-winnow/winnow/internal/repo"
 	"github.com/argocd-winnow/winnow/internal/webhook"
 )
 
-// announcement is one ref of a delivery.
+// announcement is a webhook's word that one ref has moved.
 type announcement struct {
 	webhook.Update
-	id            string
+	deliveryID string
+	// head is the full name of the default branch, when the payload says.
 	head          string
 	authenticated bool
 	received      time.Time
+	// refs are those that it may be about, as they were when it came.
+	refs []*trackedRef
+}
+
+// trackedRefs returns those of its refs that some source still follows.
+func (a *announcement) trackedRefs() []*trackedRef {
+	return slices.DeleteFunc(slices.Clone(a.refs), func(ref *trackedRef) bool { return !ref.tracked() })
 }
 
 // Deliver acts on a webhook. It does no I/O.
 func (t *Tracker) Deliver(d *webhook.Delivery) {
 	keys := t.cfg.Settings().Aliases.Keys(d.URLs)
 	defer t.lock()()
-	for key := range t.byKey {
-		if d.Name == "" {
-			break
+	keys = t.withReposNamed(keys, d.Name)
+	t.refreshTemplatedSets(keys, d.Name, d.Received)
+	for _, key := range keys {
+		for _, update := range d.Updates {
+			t.deliverUpdate(d, update, key)
 		}
-		if key.EndsWith(d.Name) && !slices.Contains(keys, key) {
+		if d.ListRefs {
+			t.announceEveryRef(d, key)
+		}
+	}
+}
+
+// withReposNamed adds the repositories whose path ends in name, which is all that some payloads give.
+func (t *Tracker) withReposNamed(keys []repo.Key, name string) []repo.Key {
+	if name == "" {
+		return keys
+	}
+	for key := range t.remotesOf {
+		if key.EndsWith(name) && !slices.Contains(keys, key) {
 			keys = append(keys, key)
 		}
 	}
-	t.float(keys, d.Name, d.Received)
-	for _, key := range keys {
-		for _, u := range d.Updates {
-			a := announcement{Update: u, id: d.ID, head: d.Head, authenticated: d.Authenticated, received: d.Received}
-			followed := false
-			for _, r := range t.byKey[key] {
-				followed = t.announce(r, a) || followed
+	return keys
+}
+
+func (t *Tracker) deliverUpdate(d *webhook.Delivery, update webhook.Update, key repo.Key) {
+	followed := false
+	for _, r := range t.remotesOf[key] {
+		a := announcement{Update: update, deliveryID: d.ID, head: d.Head, authenticated: d.Authenticated, received: d.Received}
+		a.refs = r.following(&a)
+		if len(a.refs) > 0 {
+			followed = true
+			t.announce(r, a)
+		}
+	}
+	if followed {
+		t.cfg.Journal.Store.AddDelivery(journal.Delivery{
+			Time:     d.Received,
+			ID:       d.ID,
+			Provider: string(d.Provider),
+			Repo:     string(key),
+			Ref:      update.Ref,
+			After:    update.After,
+		})
+	}
+}
+
+// announceEveryRef acts on a payload that does not say which refs have moved. Git will; without it, any may have.
+func (t *Tracker) announceEveryRef(d *webhook.Delivery, key repo.Key) {
+	for _, r := range t.remotesOf[key] {
+		for _, ref := range r.refs {
+			update := webhook.Update{
+				Ref:        cmp.Or(ref.cursor.name, repo.Heads+ref.target.Revision),
+				Incomplete: "the payload does not name the refs that moved",
 			}
-			if followed {
-				t.cfg.Journal.Store.AddDelivery(journal.Delivery{Time: d.Received, ID: d.ID, Provider: string(d.Provider), Repo: string(key), Ref: u.Ref, After: u.After})
-			}
+			t.announce(r, announcement{Update: update, deliveryID: d.ID, authenticated: d.Authenticated, received: d.Received, refs: []*trackedRef{ref}})
 		}
 	}
 }
 
-// float refreshes the sets whose templated generators may read one of the repositories.
-func (t *Tracker) float(keys []repo.Key, name string, heard time.Time) {
-	for m := range t.floating {
-		url := m.owner.set.Generators[m.source].RepoURL
-		if key := repo.KeyOf(url); argo.Templated(url) || slices.Contains(keys, key) || key.EndsWith(name) {
-			t.owe(m, debt{Decision: decide.Source(m.readings, decide.Changed(nil), t.options()), crowd: len(t.floating), heard: heard})
-		}
-	}
-}
-
-// follows reports whether an announcement may be about the line, and whether it surely is.
-func (l *line) follows(a *announcement) (may, sure bool) {
-	if !l.target.IsHead() {
-		return l.target.Follows(a.Ref, ""), true
-	}
-	head := ""
-	if l.ref != "HEAD" {
-		head = l.ref
-	}
-	return l.target.Follows(a.Ref, cmp.Or(a.head, head)) || a.Ref == head, cmp.Or(a.head, head) == a.Ref
-}
-
-func (r *remote) following(a *announcement) []*line {
-	var lines []*line
-	for _, l := range r.lines {
-		if may, _ := l.follows(a); may {
-			lines = append(lines, l)
-		}
-	}
-	return lines
-}
-
-func (t *Tracker) announce(r *remote, a announcement) (followed bool) {
-	lines := r.following(&a)
-	if len(lines) == 0 {
-		return false
-	}
-	if r.healthy() {
-		t.headStart(lines, &a)
-		r.pending = enqueue(r.pending, a)
+func (t *Tracker) announce(r *remote, a announcement) {
+	if r.gitAvailable() {
+		t.giveHeadStart(&a)
+		r.queueForSweep(a)
 	} else {
-		t.judgePayload(r, &a)
+		t.decideOnPayload(r, &a)
 	}
 	if r.usesGit() {
-		if a.Files = nil; a.After != "" && !slices.ContainsFunc(r.awaited, func(o announcement) bool { return o.Ref == a.Ref && o.After == a.After }) {
-			r.awaited = append(r.awaited[max(len(r.awaited)-limits.PendingUpdates+1, 0):], a)
-		}
-		r.ask(journal.Webhook)
+		r.await(a)
+		r.listSoon(journal.Webhook)
 	}
-	return true
 }
 
-// enqueue adds an announcement to a bounded list. In a full one it folds into the last of its ref.
-func enqueue(pending []announcement, a announcement) []announcement {
-	if len(pending) < limits.PendingUpdates {
-		return append(pending, a)
-	}
-	a.Files, a.Incomplete = nil, "too many pushes were waiting"
-	for i := len(pending) - 1; i >= 0; i-- {
-		if pending[i].Ref == a.Ref {
-			pending[i] = a
-			return pending
-		}
-	}
-	if len(pending) < 2*limits.PendingUpdates {
-		return append(pending, a)
-	}
-	return pending // Git's verdict is owed for all of them anyway.
-}
-
-// headStart refreshes the apps that a payload's files concern without waiting
-// for Git. It never skips any: Git's diff follows. A late or repeated delivery
-// gets no head start, and neither does what only Git can judge well.
-func (t *Tracker) headStart(lines []*line, a *announcement) {
-	if t.cfg.Shadow || len(a.Files) == 0 || a.Forced || a.Before == "" || a.After == "" {
-		return
-	}
-	diff, opts := decide.Listed(a.Files), t.options()
-	verdicts := map[*member]decide.Decision{}
-	for _, l := range lines {
-		if !l.continues(a) {
+// refreshTemplatedSets refreshes the sets whose templated generators may read one of the repositories.
+func (t *Tracker) refreshTemplatedSets(keys []repo.Key, name string, heard time.Time) {
+	for s := range t.templated {
+		url := s.owner.set.Generators[s.index].RepoURL
+		key := repo.KeyOf(url)
+		if !argo.Templated(url) && !slices.Contains(keys, key) && !key.EndsWith(name) {
 			continue
 		}
-		l.early = a.After
-		for m := range l.concerned(diff) {
-			astray := l.known && m.dirty() && m.compared != l.tip && m.compared != a.Before && !l.past.has(m.compared)
-			if m.owner.set != nil || m.unsettled() || m.stale && !m.readings[0].Annotated || astray {
-				continue
-			}
-			if d := decide.Source(m.readings, diff, opts); d.Type == decide.Normal {
-				verdicts[m] = d
-			}
-		}
-	}
-	for m, d := range verdicts {
-		t.owe(m, debt{Decision: d, goal: a.After, crowd: len(verdicts), heard: a.received, early: true})
+		// Its inputs are not sure, so the empty diff gives that reason.
+		why := decide.Source(s.inputs, decide.Changed(nil), t.rules.decide)
+		t.request(s, pendingRefresh{Decision: why, pushSize: len(t.templated), heard: heard})
 	}
 }
 
-// continues reports whether an announcement takes the line on from where it is known to be, if it is.
-func (l *line) continues(a *announcement) bool {
-	if _, sure := l.follows(a); !sure {
-		return false
-	}
-	if !l.known {
-		return repo.IsBranch(a.Ref) && (l.early == "" || l.early == a.Before)
-	}
-	return (l.ref == a.Ref || l.ref == "HEAD") && a.Before == cmp.Or(l.early, l.tip) && a.After != l.tip && !l.past.has(a.After)
-}
-
-// evidence says what a payload proves about a line, and the commit that a refresh must then reach.
-func (l *line) evidence(a *announcement) (diff *decide.Diff, goal string) {
-	_, sure := l.follows(a)
-	repeated := a.Before == l.heardFrom && a.After == l.heard
-	next := l.heard == "" || a.Before == l.heard || repeated
-	// For an annotated tag, After is no commit.
-	if a.authenticated && sure && next && repo.IsBranch(a.Ref) {
-		goal = a.After
-	}
-	untrusted := func(why string) *decide.Diff { return decide.Unknown(decide.UntrustedPayload, why) }
-	switch {
-	case a.Deleted:
-		return decide.Unknown(decide.RefDeleted, ""), ""
-	case a.Created || !l.target.IsHead() && !l.target.ExactName(a.Ref):
-		return decide.Unknown(decide.NewRef, ""), goal
-	case !a.authenticated:
-		return untrusted("the delivery is not authenticated"), ""
-	case a.Incomplete != "":
-		return untrusted(a.Incomplete), goal
-	case !sure:
-		return untrusted("the payload does not name the default branch"), ""
-	case !next:
-		return untrusted("the push does not follow the last one"), ""
-	}
-	return decide.Listed(a.Files), goal
-}
-
-// judgePayload judges a push when Git cannot.
-func (t *Tracker) judgePayload(r *remote, a *announcement) {
-	var rep *report
-	for _, l := range r.following(a) {
-		if l.known && a.After == l.tip && l.heard == l.tip && r.usesGit() {
-			continue // Git has judged it already.
-		}
-		diff, goal := l.evidence(a)
-		if rep == nil {
-			rep = newReport(r, a.Ref, a.Before, a.After, journal.Webhook, a.received)
-			rep.Evidence, rep.Note = journal.Payload, cmp.Or(r.refusal, r.failure)
-			rep.Repeat = a.After == l.heard && a.Before == l.heardFrom && a.After != ""
-			rep.announced(a)
-		}
-		rep.covers(l, diff)
-		for m := range l.concerned(diff) {
-			d := decide.Source(m.readings, diff, t.options())
-			if !d.Refresh() && m.unsettled() {
-				d = decide.Decision{Type: decide.Normal, Reason: decide.NotCompared}
-			}
-			t.forget(m, diff)
-			m.tries = 0
-			rep.add(m, d, d, goal)
-		}
-		t.hear(l, a)
-	}
-	if rep != nil {
-		t.conclude(rep)
-	}
-}
-
-// levelUp covers a start without Git while an enforced app is due to sync. No
-// payload says what else its commit changed, so the apps at other commits are refreshed first.
-func (t *Tracker) levelUp(l *line) {
-	if l.remote.usesGit() {
+// queueForSweep keeps an announcement for the next sweep, which falls back on it if Git fails.
+func (r *remote) queueForSweep(a announcement) {
+	if len(r.announced) < limits.PendingUpdates {
+		r.announced = append(r.announced, a)
 		return
 	}
-	due := map[string]bool{}
-	for m := range l.members {
-		if app := m.owner.app; app != nil && app.Sync != nil && app.Status.Sync == argo.OutOfSync && !l.announced.has(m.compared) {
-			due[m.compared] = true
+	// The queue is full, so it replaces the last of its ref, and proves nothing.
+	a.Files = nil
+	a.Incomplete = "too many pushes were waiting"
+	for i, other := range slices.Backward(r.announced) {
+		if other.Ref == a.Ref {
+			r.announced[i] = a
+			return
 		}
 	}
-	for m := range l.members {
-		if m.owner.app != nil && (len(due) > 1 || len(due) == 1 && !due[m.compared]) {
-			t.owe(m, debt{crowd: l.apps, Decision: decide.Decision{
-				Type: decide.Normal, Reason: decide.UntrustedPayload, Detail: "another app is due to sync a commit that no webhook announced",
-			}})
-		}
+	// Past this it is dropped. Git's verdict covers it all the same.
+	if len(r.announced) < 2*limits.PendingUpdates {
+		r.announced = append(r.announced, a)
 	}
 }
 
-// forget drops the inferred inputs of a member once one of them has changed, since they cannot be read again now.
-func (t *Tracker) forget(m *member, diff *decide.Diff) {
-	if !slices.ContainsFunc(m.readings, func(r inputs.SourceInputs) bool {
-		return m.owner.app != nil && r.Inferred != nil && diff.Touches(r.Inferred)
-	}) {
+// await has the remote asked again until it shows an announced commit. A mirror gets it some time after its origin's webhook.
+func (r *remote) await(a announcement) {
+	already := slices.ContainsFunc(r.awaited, func(other announcement) bool { return other.Ref == a.Ref && other.After == a.After })
+	if a.After == "" || already {
 		return
 	}
-	readings := slices.Clone(m.readings)
-	for i := range readings {
-		readings[i].Inferred = nil
-	}
-	m.stale = true
-	m.file(readings)
-	t.mark(m)
+	a.Files = nil
+	r.awaited = r.awaited[max(len(r.awaited)-limits.PendingUpdates+1, 0):]
+	r.awaited = append(r.awaited, a)
 }
 
-// hear moves the cursor that payloads must follow. A delivery that is not
-// authenticated never does, or it could hide the gap that a lost one leaves.
-func (t *Tracker) hear(l *line, a *announcement) {
-	l.announced.add(a.After)
-	for m := range l.unheard {
-		if m.compared == a.After || !repo.IsBranch(a.Ref) {
-			delete(l.unheard, m)
-			t.touch(m.owner)
+// stopAwaiting keeps only the announced commits that the server may yet come to have.
+func (r *remote) stopAwaiting(listing repo.Refs) {
+	// One push that has arrived can show that the one before it has, so this repeats until none goes.
+	for {
+		var left []announcement
+		for _, a := range r.awaited {
+			refs := a.trackedRefs()
+			switch {
+			case a.arrived(listing, refs):
+				a.notePassed(refs)
+			case len(refs) > 0 && time.Since(a.received) <= limits.AwaitCommit:
+				left = append(left, a)
+			}
+		}
+		done := len(left) == len(r.awaited)
+		r.awaited = left
+		if done {
+			return
 		}
 	}
-	if _, sure := l.follows(a); sure && a.authenticated {
-		l.heardFrom, l.heard = a.Before, a.After
-		t.saveCursor(l)
+}
+
+// arrived reports whether the server has taken the push.
+func (a *announcement) arrived(listing repo.Refs, refs []*trackedRef) bool {
+	if listing.Commits[a.Ref] == a.After || listing.TagObjects[a.Ref] == a.After {
+		return true
+	}
+	return slices.ContainsFunc(refs, func(ref *trackedRef) bool {
+		// A ref that has left the push's starting point has taken the push.
+		leftItsStart := a.Before != ref.cursor.tip && ref.passed.has(a.Before)
+		return leftItsStart || ref.passed.has(a.After)
+	})
+}
+
+// notePassed records the commit that a push started from, which Git may never have shown as a tip.
+func (a *announcement) notePassed(refs []*trackedRef) {
+	for _, ref := range refs {
+		if a.authenticated && ref.cursor.name == a.Ref && a.Before != ref.cursor.tip {
+			ref.passed.add(a.Before)
+		}
 	}
 }

@@ -3,185 +3,141 @@ package tracker
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
 	"slices"
 	"time"
 
 	"github.com/argocd-winnow/winnow/internal/infer"
 	"github.com/argocd-winnow/winnow/internal/journal"
-	"github.com/argocd-winnow/winnow/internal/limits"
 )
 
-const (
-	// listGap is the least time between two listings of a remote. Bursts coalesce in it.
-	listGap = 100 * time.Millisecond
-	// firstRetry and lastRetry bound the wait after a failed sweep, and for a commit that the server does not have yet.
-	firstRetry = 500 * time.Millisecond
-	lastRetry  = 10 * time.Second
-)
+var errDamaged = errors.New("the mirror is damaged")
 
 // follow sweeps one remote whenever there is cause to, until ctx ends.
 func (t *Tracker) follow(ctx context.Context, r *remote) {
 	cache := infer.NewCache()
-	var nextPoll time.Time
-	retry := firstRetry
-	for trigger := journal.CatchUp; ; {
-		began := time.Now()
-		s := t.plan(r, trigger)
-		planned := s.clone()
-		err := s.run(ctx, cache)
+	pace := newSweepPace(t.cfg.Poll)
+	trigger := journal.CatchUp
+	for ctx.Err() == nil {
+		snap := t.takeSnapshot(r, trigger)
+		result, err := t.sweepMirror(ctx, cache, snap)
 		if errors.Is(err, errDamaged) {
 			t.cfg.Journal.Log.Warn("fetching a damaged mirror anew", "repo", r.key)
-			s = planned // What the failed attempt inferred is not to be trusted.
-			err = s.run(ctx, cache)
+			result, err = t.sweepMirror(ctx, cache, snap)
 		}
 		if ctx.Err() != nil {
 			return
 		}
-		again, graceEnds := t.conclusion(s, err)
-
-		if s.trigger != "" && t.cfg.Poll > 0 {
-			// Early by a random part, so that remotes drift apart.
-			nextPoll = began.Add(t.cfg.Poll - rand.N(t.cfg.Poll/10+1))
-		}
-		if len(s.pending) > 0 && err == nil || !again {
-			retry = firstRetry
-		}
-		var due time.Time
-		for cause, at := range map[journal.Trigger]time.Time{journal.Poll: nextPoll, journal.Recheck: graceEnds} {
-			if !at.IsZero() && (due.IsZero() || at.Before(due)) {
-				due, trigger = at, cause
-			}
-		}
-		if at := time.Now().Add(retry); again && (due.IsZero() || at.Before(due)) {
-			due, trigger = at, journal.Recheck
-			if s.trigger != "" {
-				retry = min(2*retry, lastRetry)
-			}
-		}
-		var gap time.Duration
-		if err != nil {
-			gap = firstRetry
-		} else if s.trigger != "" {
-			gap = listGap - time.Since(began)
-		}
-		if woken := rest(ctx, r.wake, gap, due); ctx.Err() != nil {
-			return
-		} else if woken && (nextPoll.IsZero() || time.Now().Before(nextPoll)) && (due.IsZero() || time.Now().Before(due)) {
-			trigger = ""
-		}
+		outcome := t.endSweep(snap, result, err)
+		trigger = pace.wait(ctx, r.wake, snap, outcome)
 	}
 }
 
-// rest waits out gap, and then for a wake-up or for due, unless that is zero.
-func rest(ctx context.Context, wake <-chan struct{}, gap time.Duration, due time.Time) (woken bool) {
-	if gap > 0 {
-		select {
-		case <-time.After(gap):
-		case <-ctx.Done():
-		}
+// sweepMirror runs a sweep in a session of its own.
+func (t *Tracker) sweepMirror(ctx context.Context, cache *infer.Cache, snap *snapshot) (*sweepResult, error) {
+	if snap.trigger == "" && len(snap.sources) == 0 {
+		return &sweepResult{}, nil
 	}
-	var alarm <-chan time.Time
-	if !due.IsZero() {
-		alarm = time.After(time.Until(due))
-	}
-	select {
-	case <-wake:
-		return true
-	case <-alarm:
-	case <-ctx.Done():
-	}
-	return false
-}
-
-// conclusion takes a sweep's outcome into the state. It reports whether the
-// remote must be asked again, and when the next app's grace ends.
-func (t *Tracker) conclusion(s *sweep, err error) (again bool, graceEnds time.Time) {
-	defer t.lock()()
-	r := s.remote
-	r.sweeping = false
-	if t.remotes[r.ID] != r {
-		return false, time.Time{}
-	}
-	defer t.swept(r)
-	defer t.reportHealth(r.key)
+	git, err := t.cfg.Open(ctx, snap.access)
 	if err != nil {
-		t.fail(s, err)
-		return true, time.Time{}
+		return nil, err
 	}
-	t.apply(s)
-	if s.trigger != "" {
-		t.stopAwaiting(s)
-		t.listed = append(t.listed, RemoteState{ID: r.ID, Listed: s.clock})
+	defer git.Close(ctx)
+	concerned := func(moves refMoves) []sourceSnapshot { return t.snapshotConcerned(snap, moves) }
+	result, err := sweep(ctx, git, cache, snap, concerned)
+	if git.Damaged() {
+		return nil, errDamaged
+	}
+	return result, err
+}
+
+// sweepOutcome is how a sweep has left its remote.
+type sweepOutcome uint8
+
+const (
+	// upToDate: there is nothing to ask the server until the next cause.
+	upToDate sweepOutcome = iota
+	// awaitingCommit: a webhook has announced a commit that the server does not show yet.
+	awaitingCommit
+	sweepFailed
+)
+
+// endSweep takes a sweep's result or its failure into the state.
+func (t *Tracker) endSweep(snap *snapshot, result *sweepResult, err error) sweepOutcome {
+	defer t.lock()()
+	r := snap.remote
+	r.sweeping = false
+	if !t.tracks(r) {
+		return upToDate
+	}
+	defer t.noteCaughtUp(r)
+	defer t.reportHealth(r.key)
+	if err != nil || snap.trigger != "" {
+		t.cfg.Journal.Git(string(r.key), r.ID, err)
+	}
+	if err != nil {
+		t.gitFailed(snap, err)
+		return sweepFailed
+	}
+	t.applySweep(snap, result)
+	if snap.trigger != "" {
+		r.stopAwaiting(result.listing)
+		t.outbox.listings = append(t.outbox.listings, RemoteState{ID: r.ID, Listed: snap.clock})
 	}
 	if r.failure != "" {
-		t.recovered(r)
+		t.gitRecovered(r)
 	}
-	return len(r.awaited) > 0, s.graceEnds
+	if len(r.awaited) > 0 {
+		return awaitingCommit
+	}
+	return upToDate
 }
 
-// fail falls back on the payloads. The cursors stay, so Git's verdict is still owed.
-func (t *Tracker) fail(s *sweep, err error) {
-	r := s.remote
-	if r.failure == "" {
+// gitFailed falls back on the payloads. The cursors stay, so Git's verdict follows when it is back.
+func (t *Tracker) gitFailed(snap *snapshot, err error) {
+	r := snap.remote
+	wasAvailable := r.failure == ""
+	if wasAvailable {
 		t.cfg.Journal.Log.Error("Git is out of reach; judging pushes on their payloads until it is back", "repo", r.key, "error", err)
 	}
-	first := r.failure == ""
 	r.failure = err.Error()
-	t.listed = append(t.listed, RemoteState{ID: r.ID, Failure: r.failure})
-	for m := range r.dirty {
-		if m.debt != nil && m.debt.suspended || first {
-			t.touch(m.owner)
-		}
-		if m.debt != nil {
-			m.debt.suspended = false
+	t.outbox.listings = append(t.outbox.listings, RemoteState{ID: r.ID, Failure: r.failure})
+	for s := range r.rechecks {
+		t.transition(s, (*refreshState).gitFailed)
+		if wasAvailable {
+			t.outbox.add(s.owner) // Its state now gives another reason.
 		}
 	}
-	for _, a := range slices.Concat(s.pending, r.pending) {
-		t.judgePayload(r, &a)
+	for _, a := range slices.Concat(snap.announced, r.announced) {
+		t.decideOnPayload(r, &a)
 	}
-	r.pending = nil
+	r.announced = nil
 }
 
-// recovered gives new attempts to the apps that failed while Git was away, as Argo CD's access probably was too.
-func (t *Tracker) recovered(r *remote) {
+// gitRecovered gives new attempts to the apps that failed while Git was away, as Argo CD's access probably was too.
+func (t *Tracker) gitRecovered(r *remote) {
 	t.cfg.Journal.Log.Info("Git is back", "repo", r.key)
 	r.failure = ""
-	for _, l := range r.lines {
-		for m := range l.always {
-			if m.unsettled() {
-				m.tries, m.abandoned = 0, false
-				t.mark(m)
+	for _, ref := range r.refs {
+		for s := range ref.unindexed {
+			if s.countsEveryMove() {
+				t.transition(s, (*refreshState).restartAttempts)
+				t.recheck(s)
 			}
 		}
 	}
-	for m := range r.dirty {
-		t.touch(m.owner)
-		signal(r.wake)
+	for s := range r.rechecks {
+		t.outbox.add(s.owner)
+		wake(r.wake)
 	}
 }
 
-// stopAwaiting keeps only the announced commits that the server may yet come to
-// have, as a mirror does some time after its origin's webhook.
-func (t *Tracker) stopAwaiting(s *sweep) {
-	r := s.remote
-	done := func(a announcement) bool {
-		reached := s.refs.Commits[a.Ref] == a.After || s.refs.TagObjects[a.Ref] == a.After
-		for _, l := range r.following(&a) {
-			// A ref that has left the push's starting point has taken the push.
-			reached = reached || l.past.has(a.After) || a.Before != l.tip && l.past.has(a.Before)
-		}
-		if reached {
-			for _, l := range r.following(&a) {
-				if a.authenticated && l.ref == a.Ref && a.Before != l.tip {
-					l.past.add(a.Before)
-				}
-			}
-		}
-		return reached || len(r.following(&a)) == 0 || time.Since(a.received) > limits.AwaitCommit
+// sleep returns after d, or when ctx ends.
+func sleep(ctx context.Context, d time.Duration) {
+	if d <= 0 {
+		return
 	}
-	for before := -1; before != len(r.awaited); {
-		before = len(r.awaited)
-		r.awaited = slices.DeleteFunc(r.awaited, done)
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
 	}
 }

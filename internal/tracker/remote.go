@@ -2,15 +2,12 @@ package tracker
 
 import (
 	"context"
-	"maps"
 	"slices"
 
 	"github.com/argocd-winnow/winnow/internal/access"
-	"github.com/argocd-winnow/winnow/internal/decide"
 	"github.com/argocd-winnow/winnow/internal/journal"
 	"github.com/argocd-winnow/winnow/internal/mirror"
 	"github.com/argocd-winnow/winnow/internal/repo"
-	"github.com/argocd-winnow/winnow/internal/tracker/index"
 )
 
 // remote is one repository, read with one set of rights.
@@ -21,120 +18,135 @@ type remote struct {
 	refusal string
 	// failure says why the last sweep failed.
 	failure string
-	lines   map[repo.Target]*line
-	// spanning holds the apps that are on several of its lines.
-	spanning map[*subject]struct{}
 
-	// dirty holds the members to judge from their own commit, with the clock when each was marked.
-	dirty   map[*member]uint64
-	pending []announcement
+	refs map[repo.Target]*trackedRef
+	// targets leads from the name of a pushed ref to the keys of refs.
+	targets repo.TargetIndex
+	// appsOnSeveralRefs holds the apps that a count over its refs would have twice.
+	appsOnSeveralRefs map[*object]struct{}
+
+	// rechecks holds the sources to judge from their own commit, with the clock when each was last marked.
+	rechecks map[*trackedSource]uint64
+	// announced holds the pushes that no sweep has taken yet.
+	announced []announcement
+	// awaited holds the announced commits that the server has not shown yet.
 	awaited []announcement
 	// trigger is why the next sweep must list refs, if it must.
-	trigger           journal.Trigger
-	initial, sweeping bool
-	wake              chan struct{}
-	stop              context.CancelFunc
-}
+	trigger journal.Trigger
 
-// line is one targetRevision of a remote, and the sources that follow it.
-type line struct {
-	remote *remote
-	target repo.Target
-	// ref and tip are the cursor: what Git last said. They are empty for a ref that does not exist.
-	ref, tip string
-	known    bool
-	// past holds the earlier tips.
-	past recent
-	// early is the last commit that a payload was acted on for, ahead of Git.
-	early string
-	// heard and heardFrom are the last move that was judged on a payload alone, or else heard is tip.
-	heard, heardFrom string
-	// announced holds the commits that payloads have named, and unheard the members that Argo CD has compared at another.
-	announced recent
-	unheard   map[*member]struct{}
-
-	members map[*member]struct{}
-	apps    int
-	paths   index.Paths[*member]
-	// always holds the members that every move concerns.
-	always map[*member]struct{}
+	// behind is set while the catch-up waits for it.
+	behind   bool
+	sweeping bool
+	wake     chan struct{}
+	stop     context.CancelFunc
 }
 
 func (r *remote) usesGit() bool { return r.refusal == "" }
 
-func (r *remote) healthy() bool { return r.refusal == "" && r.failure == "" }
+// gitAvailable reports whether Git can be expected to answer.
+func (r *remote) gitAvailable() bool { return r.usesGit() && r.failure == "" }
 
-// ask has the remote's refs listed soon.
-func (r *remote) ask(trigger journal.Trigger) {
+// listSoon has the remote's refs listed.
+func (r *remote) listSoon(trigger journal.Trigger) {
 	if r.trigger == "" || trigger == journal.CatchUp {
 		r.trigger = trigger
 	}
-	signal(r.wake)
+	wake(r.wake)
 }
 
-// line returns the line of a target, which it makes, with its remote, if need be.
-func (t *Tracker) line(grant *access.Grant, target repo.Target) *line {
+// following returns the refs that an announcement may be about.
+func (r *remote) following(a *announcement) []*trackedRef {
+	var refs []*trackedRef
+	for _, target := range r.targets.Following(a.Ref) {
+		refs = append(refs, r.refs[target])
+	}
+	for _, target := range r.targets.Heads() {
+		if ref := r.refs[target]; ref.mayBeHead(a) {
+			refs = append(refs, ref)
+		}
+	}
+	return refs
+}
+
+// tracks reports whether some source still reads the remote.
+func (t *Tracker) tracks(r *remote) bool { return t.remotes[r.ID] == r }
+
+// trackRef returns the ref of a target, which it makes, with its remote, if need be.
+func (t *Tracker) trackRef(grant *access.Grant, target repo.Target) *trackedRef {
 	r := t.remotes[grant.Remote.ID]
 	if r == nil {
-		r = t.addRemote(grant)
+		r = t.trackRemote(grant)
 	}
-	l := r.lines[target]
-	if l == nil {
-		l = &line{remote: r, target: target, members: map[*member]struct{}{}, always: map[*member]struct{}{}, unheard: map[*member]struct{}{}}
-		if saved, ok := t.cfg.Saved.Cursors[l.id()]; ok {
-			l.ref, l.tip, l.heard, l.known = saved.Ref, saved.Tip, saved.Heard, saved.Tip != ""
-			l.announced.add(saved.Heard)
-			delete(t.cfg.Saved.Cursors, l.id())
-		}
-		r.lines[target] = l
-		r.ask(journal.CatchUp)
+	if ref := r.refs[target]; ref != nil {
+		return ref
 	}
-	return l
+	ref := newTrackedRef(r, target)
+	t.restoreCursor(ref)
+	r.refs[target] = ref
+	r.targets.Add(target)
+	r.listSoon(journal.CatchUp)
+	return ref
 }
 
-func (t *Tracker) addRemote(grant *access.Grant) *remote {
+func (t *Tracker) trackRemote(grant *access.Grant) *remote {
 	r := &remote{
-		Remote: grant.Remote, key: repo.KeyOf(grant.Remote.URL), refusal: grant.Refusal, wake: make(chan struct{}, 1),
-		lines: map[repo.Target]*line{}, spanning: map[*subject]struct{}{}, dirty: map[*member]uint64{},
+		Remote:            grant.Remote,
+		key:               repo.KeyOf(grant.Remote.URL),
+		refusal:           grant.Refusal,
+		refs:              map[repo.Target]*trackedRef{},
+		appsOnSeveralRefs: map[*object]struct{}{},
+		rechecks:          map[*trackedSource]uint64{},
+		wake:              make(chan struct{}, 1),
 	}
-	t.remotes[r.ID], t.byKey[r.key] = r, append(t.byKey[r.key], r)
+	t.remotes[r.ID] = r
+	t.remotesOf[r.key] = append(t.remotesOf[r.key], r)
 	t.cfg.Journal.Metrics.AddRepo(string(r.key))
-	switch {
-	case t.cfg.Open == nil:
+	if t.cfg.Open == nil {
 		r.refusal = "Git is turned off"
-	case r.refusal != "":
-		t.cfg.Journal.Log.Warn("not fetching a repository; its pushes are judged on their payloads", "repo", r.key, "cause", r.refusal)
-	default:
-		if r.initial = !t.seeded; r.initial {
-			t.behind++
-		}
-		t.idle = append(t.idle, r)
-		signal(t.started)
+		return r
 	}
+	if r.refusal != "" {
+		t.cfg.Journal.Log.Warn("not fetching a repository; its pushes are judged on their payloads", "repo", r.key, "cause", r.refusal)
+		return r
+	}
+	if !t.seeded {
+		r.behind = true
+		t.remotesBehind++
+	}
+	t.unstarted = append(t.unstarted, r)
+	wake(t.remoteAdded)
 	return r
 }
 
-func (t *Tracker) dropLine(l *line) {
-	r := l.remote
-	delete(r.lines, l.target)
-	t.cfg.Memory.SaveCursor(l.id(), Cursor{})
-	if len(r.lines) > 0 {
+// untrackRef drops a ref that no source follows, and its remote if that was the last.
+func (t *Tracker) untrackRef(ref *trackedRef) {
+	r := ref.remote
+	delete(r.refs, ref.target)
+	r.targets.Remove(ref.target)
+	t.cfg.Memory.SaveCursor(ref.id(), Cursor{})
+	if len(r.refs) > 0 {
 		return
 	}
 	delete(t.remotes, r.ID)
-	if t.byKey[r.key] = slices.DeleteFunc(t.byKey[r.key], func(o *remote) bool { return o == r }); len(t.byKey[r.key]) == 0 {
-		delete(t.byKey, r.key)
+	t.remotesOf[r.key] = slices.DeleteFunc(t.remotesOf[r.key], func(other *remote) bool { return other == r })
+	if len(t.remotesOf[r.key]) == 0 {
+		delete(t.remotesOf, r.key)
 	}
 	t.reportHealth(r.key)
-	t.swept(r)
+	if r.failure != "" {
+		t.cfg.Journal.Git(string(r.key), r.ID, nil) // Its outage no longer concerns any app.
+	}
+	t.noteCaughtUp(r)
 	if r.stop != nil {
 		r.stop()
 	}
 }
 
+// reportHealth sets a repository's gauge from the worst of its remotes.
 func (t *Tracker) reportHealth(key repo.Key) {
 	gauge := t.cfg.Journal.Metrics.GitUp
-	switch remotes := t.byKey[key]; {
+	remotes := t.remotesOf[key]
+	switch {
 	case !slices.ContainsFunc(remotes, (*remote).usesGit):
 		gauge.DeleteLabelValues(string(key))
 	case slices.ContainsFunc(remotes, func(r *remote) bool { return r.failure != "" }):
@@ -143,26 +155,3 @@ func (t *Tracker) reportHealth(key repo.Key) {
 		gauge.WithLabelValues(string(key)).Set(1)
 	}
 }
-
-// concerned returns the members of a line that a diff may affect.
-func (l *line) concerned(diff *decide.Diff) map[*member]struct{} {
-	if !diff.Known() {
-		return maps.Clone(l.members)
-	}
-	found := l.paths.Match(diff.Changes())
-	maps.Copy(found, l.always)
-	return found
-}
-
-// recent is the last few of a series of commits.
-type recent []string
-
-const recentCommits = 64
-
-func (r *recent) add(commit string) {
-	if commit != "" && !r.has(commit) {
-		*r = append((*r)[max(len(*r)-recentCommits+1, 0):], commit)
-	}
-}
-
-func (r *recent) has(commit string) bool { return slices.Contains(*r, commit) }

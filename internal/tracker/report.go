@@ -2,7 +2,6 @@ package tracker
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -10,162 +9,168 @@ import (
 	"github.com/argocd-winnow/winnow/internal/decide"
 	"github.com/argocd-winnow/winnow/internal/journal"
 	"github.com/argocd-winnow/winnow/internal/limits"
-	"github.com/argocd-winnow/winnow/internal/repo"
 )
 
-// report gathers the verdicts on one move of a ref, over all the lines that follow it.
-type report struct {
+// pushReport gathers the verdicts on one move of a Git ref, over all the targets that follow it, such as HEAD and main.
+type pushReport struct {
 	journal.Push
 	remote *remote
-	heard  time.Time
-	lines  []*line
+	// heard is when winnow first learnt of the move.
+	heard time.Time
+	refs  []*trackedRef
 	// pushes has the listed files of each push that the move is made of.
-	pushes [][]repo.Change
-	// verdicts says what the move means for each subject, and debts what each member still needs.
-	verdicts map[*subject]decide.Decision
-	debts    map[*member]debt
+	pushes []pushFiles
+	// verdicts says what the move means for each object, and needs which sources still need a refresh for it.
+	verdicts map[*object]decide.Decision
+	needs    map[*trackedSource]pendingRefresh
 }
 
-func newReport(r *remote, ref, before, after string, trigger journal.Trigger, heard time.Time) *report {
-	return &report{
-		Push:   journal.Push{Repo: string(r.key), Ref: ref, Before: before, After: after, Trigger: trigger, Evidence: journal.Git},
-		remote: r, heard: heard, verdicts: map[*subject]decide.Decision{}, debts: map[*member]debt{},
+func newPushReport(r *remote, push journal.Push, heard time.Time) *pushReport {
+	push.Repo = string(r.key)
+	push.Evidence = journal.Git
+	return &pushReport{
+		Push:     push,
+		remote:   r,
+		heard:    heard,
+		verdicts: map[*object]decide.Decision{},
+		needs:    map[*trackedSource]pendingRefresh{},
 	}
 }
 
-func (rep *report) announced(a *announcement) {
+// reportsOnMoves starts one report for each move of a Git ref, and says which covers each tracked ref.
+func reportsOnMoves(snap *snapshot, moves refMoves) ([]*pushReport, map[*trackedRef]*pushReport) {
+	type moveKey struct{ name, from, to string }
+	r := snap.remote
+	announcements := slices.Concat(snap.announced, r.announced, r.awaited)
+	var reports []*pushReport
+	byMove := map[moveKey]*pushReport{}
+	byRef := map[*trackedRef]*pushReport{}
+	for ref, move := range moves {
+		if !ref.tracked() || move.from == move.to {
+			continue
+		}
+		heard := announcementsOf(move, announcements)
+		diff := move.diff
+		key := moveKey{name: move.name(), from: move.from.tip, to: move.to.tip}
+		if !move.from.known && len(heard) > 0 {
+			// A push during the catch-up, which judges each app from its own commit.
+			diff = decide.Changed(heard[0].Files)
+			key.from = heard[0].Before
+		}
+		if diff == nil {
+			continue
+		}
+		report := byMove[key]
+		if report == nil {
+			report = newPushReport(r, journal.Push{Ref: key.name, Before: key.from, After: key.to}, snap.began)
+			report.explain(snap.trigger, heard)
+			// It was counted when its payload was judged.
+			report.Repeat = ref.payloads.tip == key.to && ref.payloads.aheadOf(ref.cursor.tip)
+			byMove[key] = report
+			reports = append(reports, report)
+		}
+		report.covers(ref, diff)
+		byRef[ref] = report
+	}
+	return reports, byRef
+}
+
+// name returns the full name of the Git ref that moved, came or went.
+func (m *refMove) name() string { return cmp.Or(m.to.name, m.from.name) }
+
+func announcementsOf(move *refMove, all []announcement) []*announcement {
+	var found []*announcement
+	for i := range all {
+		a := &all[i]
+		// Where the server does not name its default branch, only the commit tells.
+		if a.Ref == move.name() || (move.to.name == "HEAD" && a.After == move.to.tip) {
+			found = append(found, a)
+		}
+	}
+	return found
+}
+
+// explain says what revealed the move: the webhooks that announced it, or else what caused the sweep.
+func (rep *pushReport) explain(sweepTrigger journal.Trigger, heard []*announcement) {
+	rep.Trigger = sweepTrigger
+	if sweepTrigger == journal.Webhook {
+		rep.Trigger = journal.Recheck // That webhook may have been about another ref.
+	}
+	for _, a := range heard {
+		rep.announcedBy(a)
+	}
+	rep.pushes = pushesBetween(rep.Before, rep.After, heard)
+}
+
+func (rep *pushReport) announcedBy(a *announcement) {
 	rep.Trigger = journal.Webhook
+	rep.Forced = rep.Forced || a.Forced
 	if a.received.Before(rep.heard) {
 		rep.heard = a.received
 	}
-	if a.id != "" && len(rep.Deliveries) < limits.JournalFiles && !slices.Contains(rep.Deliveries, a.id) {
-		rep.Deliveries = append(rep.Deliveries, a.id)
-	}
-	if a.After != "" && a.After != rep.After && len(rep.Commits) < limits.JournalFiles && !slices.Contains(rep.Commits, a.After) {
-		rep.Commits = append(rep.Commits, a.After)
+	rep.Deliveries = appendOnce(rep.Deliveries, a.deliveryID)
+	if a.After != rep.After {
+		rep.Commits = appendOnce(rep.Commits, a.After)
 	}
 }
 
-func (rep *report) covers(l *line, diff *decide.Diff) {
-	rep.lines = append(rep.lines, l)
-	rep.Targets = append(rep.Targets, l.target.String())
-	switch reason, detail := diff.Why(); {
-	case diff.Known():
+// appendOnce adds a value to a bounded list, unless it is empty or there already.
+func appendOnce(list []string, value string) []string {
+	if value == "" || len(list) >= limits.JournalFiles || slices.Contains(list, value) {
+		return list
+	}
+	return append(list, value)
+}
+
+func (rep *pushReport) covers(ref *trackedRef, diff *decide.Diff) {
+	rep.refs = append(rep.refs, ref)
+	rep.Targets = append(rep.Targets, ref.target.String())
+	if diff.Known() {
 		rep.Files, rep.FileCount = diff.Files()
-	case reason == decide.NewRef || reason == decide.RefDeleted:
-	default:
-		rep.Evidence = journal.None
-		if !strings.Contains(rep.Note, detail) {
-			rep.Note = strings.TrimPrefix(rep.Note+"; "+detail, "; ")
-		}
-	}
-}
-
-// add records what the move means for a member, and the refresh that it needs now, which Argo CD may have forestalled.
-func (rep *report) add(m *member, verdict, need decide.Decision, goal string) {
-	if verdict.Refresh() || len(verdict.Omitted) > 0 {
-		rep.verdicts[m.owner] = decide.Merge(verdict, rep.verdicts[m.owner])
-	}
-	if need.Refresh() {
-		rep.debts[m] = debt{Decision: need, goal: goal, heard: rep.heard}
-	}
-}
-
-// conclude incurs a report's debts and, if it is about a move, records it.
-func (t *Tracker) conclude(rep *report) {
-	for m, d := range rep.debts {
-		if d.crowd = len(rep.debts); m.owner.set != nil {
-			d.goal = ""
-		}
-		t.owe(m, d)
-	}
-	if len(rep.lines) == 0 {
 		return
 	}
-	j := t.cfg.Journal
-	groups := map[string]*journal.Verdict{}
-	for s, d := range rep.verdicts {
-		id := strings.Join(slices.Concat([]string{string(d.Type), string(d.Reason), d.Detail}, d.Files, []string{""}, d.Omitted), "\x00")
-		if groups[id] == nil {
-			groups[id] = &journal.Verdict{Type: string(d.Type), Reason: string(d.Reason), Detail: d.Detail, Files: d.Files, Omitted: d.Omitted}
-		}
-		groups[id].Apps = append(groups[id].Apps, s.key.String())
-		if d.Refresh() && s.app != nil {
-			rep.Refreshed++
-		}
-		if d.Refresh() && t.cfg.Shadow && !rep.Repeat {
-			j.Metrics.Refreshes.WithLabelValues(rep.Repo, string(d.Reason)).Inc()
-		}
-		if len(d.Omitted) > 0 && !rep.Repeat {
-			j.Metrics.Narrow.WithLabelValues(rep.Repo).Inc()
-			j.Event(s.meta(), journal.Event{
-				Kind: journal.NarrowAnnotation, Reason: string(decide.NarrowAnnotation), Commit: rep.After, Files: d.Omitted,
-				Message: "the app reads " + d.Omitted[0] + ", which changed, but its path annotation leaves that out; winnow audit prints the right one",
-			})
-		}
+	reason, detail := diff.Why()
+	if reason == decide.NewRef || reason == decide.RefDeleted {
+		return // No evidence is lacking: the files are beside the point.
 	}
-	for v := range maps.Values(groups) {
-		slices.Sort(v.Apps)
-		rep.Verdicts = append(rep.Verdicts, *v)
+	rep.Evidence = journal.None
+	if !strings.Contains(rep.Note, detail) {
+		rep.Note = strings.TrimPrefix(rep.Note+"; "+detail, "; ")
 	}
-	slices.SortFunc(rep.Verdicts, func(a, b journal.Verdict) int { return cmp.Compare(a.Apps[0], b.Apps[0]) })
-	slices.Sort(rep.Targets)
-	rep.Skipped, rep.Shadow = max(rep.apps()-rep.Refreshed, 0), t.cfg.Shadow
-	if len(rep.pushes) > 1 && !rep.Repeat {
-		j.Metrics.Skipped.WithLabelValues(rep.Repo).Add(float64(rep.furtherSkips()))
-	}
-	j.Push(rep.Push)
 }
 
-// pushesBetween follows the announcements from one commit to another. What they leave over counts as one push.
-func pushesBetween(from, to string, heard []*announcement) (pushes [][]repo.Change) {
-	for range heard {
-		i := slices.IndexFunc(heard, func(a *announcement) bool { return a.authenticated && a.Before == from && a.After != from })
-		if i < 0 || from == to {
-			break
-		}
-		from, pushes = heard[i].After, append(pushes, heard[i].Files)
+// add records what the move means for a source, and the refresh that it needs in order to reach goal.
+func (rep *pushReport) add(s *trackedSource, c choice, goal string) {
+	if c.verdict.Refresh() || len(c.verdict.Omitted) > 0 {
+		rep.verdicts[s.owner] = decide.Merge(c.verdict, rep.verdicts[s.owner])
 	}
-	if from != to {
-		pushes = append(pushes, nil)
+	if c.need.Refresh() {
+		rep.needs[s] = pendingRefresh{Decision: c.need, goal: goal, heard: rep.heard}
 	}
-	return pushes
 }
 
-// furtherSkips counts the apps that a move's pushes left alone, beyond those that the move as a whole did.
-func (rep *report) furtherSkips() int {
-	skips := (len(rep.pushes) - 1) * rep.apps()
-	last := map[*subject]int{}
-	for i, files := range rep.pushes {
-		diff := decide.Listed(files)
-		for _, l := range rep.lines {
-			for m := range l.concerned(diff) {
-				if at, again := last[m.owner]; again && at != i && m.owner.app != nil && rep.verdicts[m.owner].Refresh() {
-					skips--
-				}
-				last[m.owner] = i
+// conclude asks for a report's refreshes and, if it is about a move, records it.
+func (t *Tracker) conclude(rep *pushReport) {
+	t.addExternalSets(rep)
+	for s, need := range rep.needs {
+		need.pushSize = len(rep.needs)
+		t.request(s, need)
+	}
+	if len(rep.refs) > 0 {
+		t.record(rep)
+	}
+}
+
+// addExternalSets adds the sets whose pull-request, SCM or plugin generator may
+// now give another commit. Argo CD alone refreshes their apps for any push, and
+// that makes the ApplicationSet controller look. A skip would leave them to its 30-minute poll.
+func (t *Tracker) addExternalSets(rep *pushReport) {
+	why := decide.Decision{Type: decide.Normal, Reason: decide.ExternalGenerator, Detail: "a ref that its apps follow has moved"}
+	for _, ref := range rep.refs {
+		for key := range ref.ownerSets {
+			if o := t.objects[key]; o != nil && o.set.External {
+				rep.add(o.itself(), choice{verdict: why, need: why}, "")
 			}
 		}
 	}
-	return max(skips, 0)
-}
-
-// apps counts the distinct apps on the report's lines.
-func (rep *report) apps() (total int) {
-	for _, l := range rep.lines {
-		total += l.apps
-	}
-	if len(rep.lines) == 1 {
-		return total
-	}
-	for s := range rep.remote.spanning {
-		on := 0
-		for _, l := range rep.lines {
-			if slices.ContainsFunc(s.members, func(m *member) bool { return m.line == l }) {
-				on++
-			}
-		}
-		total -= max(on-1, 0)
-	}
-	return total
 }

@@ -5,14 +5,15 @@ import (
 	"time"
 
 	"github.com/argocd-winnow/winnow/internal/argo"
-	"github.com/argocd-winnow/winnow/internal/decide"
 )
 
-// Update is everything that one step changed. Taken whole and in order,
+// Update is everything that one locked section changed. Taken whole and in order,
 // updates never show a remote as listed before the refreshes that the listing found.
 type Update struct {
 	States  []State
 	Remotes []RemoteState
+	// Moved is set when Git has moved a cursor, so that SameInputs may have a new tip for apps that are not in States.
+	Moved bool
 }
 
 // State is an app or a set, and what the rule says of it. With neither App nor Set, it is gone.
@@ -29,10 +30,12 @@ type State struct {
 	NotBefore time.Time
 	// Outdated says why Argo CD's comparison may be out of date. It is empty when the rule asks nothing.
 	Outdated string
+	// HardRefreshedAt has the compared revisions while they are those that a hard refresh of winnow's has rendered.
+	HardRefreshedAt []string
 
 	// Remotes are the ids of the remotes that it follows through Git.
 	Remotes []string
-	// Since is the clock when its compared commits or its debt last changed.
+	// Since is the clock when its compared commits or its pending refresh last changed.
 	Since uint64
 	// Unannounced is set when, with no Git to ask, Argo CD has compared it at a commit that no webhook announced.
 	Unannounced bool
@@ -57,110 +60,93 @@ type RemoteState struct {
 	Failure string
 }
 
-// Cursor is the last tip that a ref was judged at. It is a stored format.
-type Cursor struct {
-	Ref string `json:"ref,omitempty"`
-	Tip string `json:"tip,omitempty"`
-	// Heard is the last tip that was judged on a payload alone.
-	Heard string `json:"heard,omitempty"`
+// outbox is what the locked section under way has changed.
+type outbox struct {
+	objects  map[*object]struct{}
+	listings []RemoteState
+	// cursors holds the refs whose cursors must be stored.
+	cursors []*trackedRef
+	moved   bool
 }
 
-// Saved is what outlives a leader: cursors by line, and by app the refreshes
-// that cannot be worked out again from Kubernetes and Git.
-type Saved struct {
-	Cursors map[string]Cursor
-	Pending map[string]decide.Type
+// add has an object's state published when the lock is released.
+func (out *outbox) add(o *object) {
+	if out.objects == nil {
+		out.objects = map[*object]struct{}{}
+	}
+	out.objects[o] = struct{}{}
 }
-
-// Memory keeps a Saved current. A zero value deletes. No method blocks.
-type Memory interface {
-	SaveCursor(line string, c Cursor)
-	SavePending(app string, t decide.Type)
-}
-
-func (l *line) id() string { return l.remote.ID + " " + l.target.TagPrefix + " " + l.target.Revision }
-
-func (t *Tracker) saveCursor(l *line) {
-	t.moved = append(t.moved, l)
-}
-
-func (t *Tracker) touch(s *subject) { t.touched[s] = struct{}{} }
 
 // publish tells the listener and the memory of what has changed since it last did.
 func (t *Tracker) publish() {
-	update := Update{Remotes: t.listed}
-	for s := range t.touched {
-		update.States = append(update.States, s.state())
-		if durable := s.durable(); durable != s.saved {
-			s.saved = durable
-			t.cfg.Memory.SavePending(s.key.String(), durable)
-		}
+	out := t.outbox
+	t.outbox = outbox{}
+	update := Update{Remotes: out.listings, Moved: out.moved}
+	for o := range out.objects {
+		update.States = append(update.States, o.state())
+		t.savePending(o)
 	}
-	// After the debts, so that a cursor is never stored without those that its move caused.
-	for _, l := range t.moved {
-		t.cfg.Memory.SaveCursor(l.id(), Cursor{Ref: l.ref, Tip: l.tip, Heard: l.heard})
+	// After the pending refreshes, so that a cursor is never stored without those that its move caused.
+	for _, ref := range out.cursors {
+		t.saveCursor(ref)
 	}
-	if len(t.touched) > 0 {
-		t.touched = map[*subject]struct{}{} // Clearing would cost as much as the largest push ever did.
-	}
-	t.listed, t.moved = nil, nil
-	t.clock++
-	if len(update.States)+len(update.Remotes) > 0 {
+	if len(update.States) > 0 || len(update.Remotes) > 0 {
 		t.cfg.Notify(update)
 	}
 }
 
-func (s *subject) state() State {
-	state := State{Key: s.key, App: s.app, Set: s.set, Since: s.since}
-	for _, m := range s.members {
-		if d := m.debt; d != nil && !d.suspended {
-			if !state.Pending || d.notBefore.Before(state.NotBefore) {
-				state.NotBefore = d.notBefore
-			}
-			if !state.Pending || d.crowd < state.PushSize {
-				state.PushSize = d.crowd
-			}
-			state.Pending = true
-		}
-		switch {
-		case m.debt != nil || m.sent != nil:
-			state.Outdated = "it awaits a refresh"
-		case state.Outdated != "":
-		case m.abandoned:
-			state.Outdated = "its refresh was given up"
-		case m.dirty() && m.line.remote.failure != "":
-			state.Outdated = "its repository is out of reach"
-		case m.dirty():
-			state.Outdated = "it is being checked against Git"
-		}
-		if m.line == nil {
-			continue
-		}
-		if r := m.line.remote; r.usesGit() && !slices.Contains(state.Remotes, r.ID) {
-			state.Remotes = append(state.Remotes, r.ID)
-		}
-		_, unheard := m.line.unheard[m]
-		state.Unannounced = state.Unannounced || unheard
+func (o *object) state() State {
+	state := State{Key: o.key, App: o.app, Set: o.set, Since: o.changedAt}
+	for s := range o.refreshable {
+		state.includeRefresh(s)
+		state.includeRef(s)
 	}
 	return state
 }
 
-// durable returns the refresh that a new leader would not find by the rule.
-func (s *subject) durable() decide.Type {
-	owed := decide.Skip
-	for _, m := range s.members {
-		if len(m.steps) > 0 && m.line.remote.failure != "" && !m.steps[len(m.steps)-1].optional {
-			return decide.Hard // Only this process saw the step, and Git cannot clear it now.
-		}
-		for _, d := range []*debt{m.debt, m.sent} {
-			switch {
-			case d == nil:
-			case d.Type == decide.Hard:
-				return decide.Hard
-			case s.set != nil || !m.line.remote.healthy() || d.Reason == decide.NewRef || d.Reason == decide.Resumed:
-				owed = decide.Normal
-			}
-		}
+// includeRefresh adds one source's refresh to a state. The soonest and the most urgent count.
+func (state *State) includeRefresh(s *trackedSource) {
+	if why := s.whyOutdated(); why != "" && (state.Outdated == "" || s.refresh.phase != idle) {
+		state.Outdated = why
 	}
-	return owed
+	if s.refresh.hardRendered && state.App != nil {
+		state.HardRefreshedAt = state.App.Status.Revisions
+	}
+	notBefore, pushSize, due := s.refresh.due(s.firstPause())
+	if !due {
+		return
+	}
+	if !state.Pending || notBefore.Before(state.NotBefore) {
+		state.NotBefore = notBefore
+	}
+	if !state.Pending || pushSize < state.PushSize {
+		state.PushSize = pushSize
+	}
+	state.Pending = true
+}
+
+func (state *State) includeRef(s *trackedSource) {
+	if s.ref == nil {
+		return
+	}
+	if r := s.ref.remote; r.usesGit() && !slices.Contains(state.Remotes, r.ID) {
+		state.Remotes = append(state.Remotes, r.ID)
+	}
+	if _, unannounced := s.ref.payloads.unannounced[s]; unannounced {
+		state.Unannounced = true
+	}
+}
+
+func (s *trackedSource) whyOutdated() string {
+	switch {
+	case s.refresh.phase == abandoned:
+		return "its refreshes keep failing"
+	case s.refresh.phase != idle:
+		return "it awaits a refresh"
+	case !s.markedForRecheck():
+		return ""
+	case s.ref.remote.failure != "":
+		return "its repository is out of reach"
+	}
+	return "it is being checked against Git"
 }

@@ -1,287 +1,224 @@
 package tracker
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"slices"
-	"time"
 
-	"github.com/argocd-winnow/winnow/internal/argo"
 	"github.com/argocd-winnow/winnow/internal/decide"
-	"github.com/argocd-winnow/winnow/internal/humanize"
 	"github.com/argocd-winnow/winnow/internal/infer"
 	"github.com/argocd-winnow/winnow/internal/inputs"
-	"github.com/argocd-winnow/winnow/internal/journal"
 	"github.com/argocd-winnow/winnow/internal/mirror"
 	"github.com/argocd-winnow/winnow/internal/repo"
 )
 
-var errDamaged = errors.New("the mirror is damaged")
-
-// sweep is one look at a remote. It copies what it needs under the lock, asks
-// Git without it, and leaves its findings for apply.
-type sweep struct {
-	t      *Tracker
-	remote *remote
-	access mirror.Remote
-	// trigger is why refs are listed; it is empty when the cursors will do.
-	trigger journal.Trigger
-	clock   uint64
-	began   time.Time
-	pending []announcement
-	moves   map[*line]*move
-	cases   map[*member]*verdict
-	// graceEnds is when the first of the members that were left waiting is due.
-	graceEnds time.Time
-
-	git  Session
-	refs repo.Refs
-	opts decide.Options
+// Session is the sole use of one remote's mirror. *mirror.Session documents it.
+type Session interface {
+	infer.Objects
+	List(ctx context.Context) (repo.Refs, error)
+	Fetch(ctx context.Context, tips map[string]string, older []string) (absent []string, err error)
+	Diff(ctx context.Context, from, to string) ([]repo.Change, error)
+	Damaged() bool
+	Close(ctx context.Context)
 }
 
-// move is a line's cursor, and where Git says that it is now.
-type move struct {
-	known         bool
-	fromRef, from string
-	ref, tip      string
-	// diff is nil when the line has not moved, or had no cursor.
+// sweepResult is what Git says about a snapshot.
+type sweepResult struct {
+	// listing is empty when the refs were not listed.
+	listing  repo.Refs
+	moves    refMoves
+	findings []finding
+}
+
+// refMove is a ref's cursor, and where Git says that the ref is now.
+type refMove struct {
+	target repo.Target
+	from   cursor
+	to     cursor
+	// diff is nil when the ref has not moved, or had no cursor.
 	diff *decide.Diff
+	// pessimistic is made when first needed.
+	pessimistic *decide.Diff
 }
 
-// verdict is one member as the sweep found it, and what Git says of it.
-type verdict struct {
-	app      *argo.App
-	source   int
-	readings []inputs.SourceInputs
-	compared string
-	// marked is the clock of the dirty mark that the sweep answers, or 0.
-	marked    uint64
-	stale     bool
-	steps     []step
-	questions []question
+func (m *refMove) moved() bool { return m.from.known && m.from != m.to }
 
-	inferred bool
-	// onMove is what the line's move means for it.
-	onMove decide.Decision
-	// own is set when it is judged from its compared commit, and onOwn is the result.
-	own   bool
-	onOwn decide.Decision
-	// onSteps is a hard refresh, when Argo CD has overlooked a change.
-	onSteps decide.Decision
-	missed  []step
+// pessimisticDiff returns the move's diff as if any deleted file were half of a rename.
+func (m *refMove) pessimisticDiff() *decide.Diff {
+	if m.pessimistic == nil {
+		m.pessimistic = decide.Listed(m.diff.Changes())
+	}
+	return m.pessimistic
 }
 
-func newVerdict(m *member) *verdict {
-	return &verdict{app: m.owner.app, source: m.source, readings: m.readings, compared: m.compared, stale: m.stale}
+type refMoves map[*trackedRef]*refMove
+
+// finding is what Git says about one source.
+type finding struct {
+	*sourceSnapshot
+	// inferred has its inputs at the tip, when the sweep has read them.
+	inferred []inputs.SourceInputs
+
+	// onMove is what the move of its ref means for it, and untouched whether the move surely left its manifests alone.
+	onMove    decide.Decision
+	untouched bool
+
+	// own is set when it was judged from its own compared commit.
+	own *ownVerdict
+	// passedOver is a hard refresh, when Argo CD has moved it past a change without rendering it.
+	passedOver decide.Decision
+	// shadowMisses are the changes at which Argo CD found it changed, and winnow would have skipped it.
+	shadowMisses []revisionChange
+	answers      []inputsQuery
 }
 
-// plan takes the members that are in doubt. Their compared commits are copied
-// before the refs are listed, so that none can be newer than the tip it is held against.
-func (t *Tracker) plan(r *remote, trigger journal.Trigger) *sweep {
-	defer t.lock()()
-	s := &sweep{
-		t: t, remote: r, access: r.Remote, trigger: cmp.Or(r.trigger, trigger), clock: t.clock, began: time.Now(),
-		pending: r.pending, moves: map[*line]*move{}, cases: map[*member]*verdict{}, opts: t.options(),
+// currentInputs returns the source's inputs at the tip.
+func (f *finding) currentInputs() []inputs.SourceInputs {
+	if f.inferred != nil {
+		return f.inferred
 	}
-	if r.failure != "" {
-		s.trigger = journal.CatchUp
-	}
-	r.trigger, r.pending, r.sweeping = "", nil, true
-	for _, l := range r.lines {
-		s.moves[l] = &move{known: l.known, fromRef: l.ref, from: l.tip, ref: l.ref, tip: l.tip}
-	}
-	for m, marked := range r.dirty {
-		waiting := s.began.Before(m.grace)
-		if waiting && (s.graceEnds.IsZero() || m.grace.Before(s.graceEnds)) {
-			s.graceEnds = m.grace
-		}
-		if waiting && !m.stale {
-			continue
-		}
-		v := newVerdict(m)
-		s.cases[m] = v
-		if waiting {
-			continue
-		}
-		v.marked, v.own, v.questions = marked, v.app != nil && !t.cfg.Shadow, slices.Clone(m.questions)
-		if m.sent == nil || m.sent.Type != decide.Hard {
-			v.steps = m.steps
-		}
-		if m.compared != m.line.tip {
-			s.trigger = cmp.Or(s.trigger, journal.Recheck)
-		}
-	}
-	return s
+	return f.inputs
 }
 
-// clone returns a sweep that shares no findings with s.
-func (s *sweep) clone() *sweep {
-	c := *s
-	c.moves, c.cases = maps.Clone(s.moves), maps.Clone(s.cases)
-	for l, mv := range s.moves {
-		c.moves[l] = new(*mv)
+// sweep asks Git about a snapshot. It changes nothing in the tracker, and what
+// it returns with an error is not to be used. Concerned looks up the further
+// sources that the moves concern, which only the tracker's index can.
+func sweep(ctx context.Context, git Session, cache *infer.Cache, snap *snapshot, concerned func(refMoves) []sourceSnapshot) (*sweepResult, error) {
+	listing, moves, err := findMoves(ctx, git, snap)
+	if err != nil {
+		return nil, err
 	}
-	for m, v := range s.cases {
-		c.cases[m] = new(*v)
-		c.cases[m].questions = slices.Clone(v.questions)
+	if err := diffMoves(ctx, git, moves, tipsToRead(moves, snap.sources)); err != nil {
+		return nil, err
 	}
-	return &c
+
+	sources := slices.Concat(snap.sources, concerned(moves))
+	findings, err := findOnMoves(ctx, git, cache, snap.rules, moves, sources)
+	if err != nil {
+		return nil, err
+	}
+
+	batch := diffBatch{}
+	for i := range findings {
+		batch.addChecks(snap, moves[findings[i].ref], &findings[i])
+	}
+	if err := batch.run(ctx, git, moves, tipsToRead(moves, sources)); err != nil {
+		return nil, err
+	}
+	return &sweepResult{listing: listing, moves: moves, findings: findings}, nil
 }
 
-func (s *sweep) run(ctx context.Context, cache *infer.Cache) (err error) {
-	if s.trigger == "" && len(s.cases) == 0 {
-		return nil
+// findMoves lists the refs, if the snapshot has cause to, and resolves each target.
+func findMoves(ctx context.Context, git Session, snap *snapshot) (repo.Refs, refMoves, error) {
+	moves := refMoves{}
+	for _, ref := range snap.refs {
+		moves[ref.ref] = &refMove{target: ref.target, from: ref.cursor, to: ref.cursor}
 	}
-	if s.git, err = s.t.cfg.Open(ctx, s.access); err != nil {
-		return err
+	if snap.trigger == "" {
+		return repo.Refs{}, moves, nil
 	}
-	defer func() {
-		if s.git.Damaged() {
-			err = errDamaged
-		}
-		s.git.Close(ctx)
-	}()
-	if s.trigger != "" {
-		if s.refs, err = s.git.List(ctx); err != nil {
-			return err
-		}
-		for l, mv := range s.moves {
-			mv.ref, mv.tip = l.target.Resolve(s.refs)
-		}
+	listing, err := git.List(ctx)
+	if err != nil {
+		return repo.Refs{}, nil, err
 	}
-	if err := s.diffMoves(ctx); err != nil {
-		return err
+	for _, move := range moves {
+		name, tip := move.target.Resolve(listing)
+		move.to = cursor{known: true, name: name, tip: tip}
 	}
-	s.gather()
-	if err := s.infer(ctx, cache); err != nil {
-		return err
-	}
-	return s.judge(ctx)
+	return listing, moves, nil
 }
 
-func (mv *move) moved() bool { return mv.known && (mv.tip != mv.from || mv.ref != mv.fromRef) }
-
-// tips returns the tips that the sweep reads.
-func (s *sweep) tips() map[string]string {
-	needed := map[*line]bool{}
-	for m := range s.cases {
-		needed[m.line] = true
+// tipsToRead returns the tips of the refs that have moved or that one of the sources follows, by the ref's name.
+func tipsToRead(moves refMoves, sources []sourceSnapshot) map[string]string {
+	followed := map[*trackedRef]bool{}
+	for i := range sources {
+		followed[sources[i].ref] = true
 	}
 	tips := map[string]string{}
-	for l, mv := range s.moves {
-		if mv.tip != "" && (needed[l] || mv.moved()) {
-			tips[mv.ref] = mv.tip
+	for ref, move := range moves {
+		if move.to.tip != "" && (followed[ref] || move.moved()) {
+			tips[move.to.name] = move.to.tip
 		}
 	}
 	return tips
 }
 
-func (s *sweep) diffMoves(ctx context.Context) error {
+// diffMoves fetches the tips, and gives each move its diff.
+func diffMoves(ctx context.Context, git Session, moves refMoves, tips map[string]string) error {
 	var cursors []string
-	for _, mv := range s.moves {
-		if mv.moved() && mv.ref == mv.fromRef {
-			cursors = append(cursors, mv.from)
+	for _, move := range moves {
+		if move.moved() && move.to.name == move.from.name {
+			cursors = append(cursors, move.from.tip)
 		}
 	}
-	absent, err := s.git.Fetch(ctx, s.tips(), cursors)
+	absent, err := git.Fetch(ctx, tips, cursors)
 	if err != nil {
 		return err
 	}
-	diffs := map[span]*decide.Diff{}
-	for _, mv := range s.moves {
-		switch between := (span{mv.from, mv.tip}); {
-		case !mv.moved():
-		case mv.tip == "":
-			mv.diff = decide.Unknown(decide.RefDeleted, "")
-		case mv.ref != mv.fromRef:
-			mv.diff = decide.Unknown(decide.NewRef, "")
-		case diffs[between] != nil:
-			mv.diff = diffs[between]
+	// HEAD and main make the same move.
+	diffs := map[commitPair]*decide.Diff{}
+	for _, move := range moves {
+		pair := commitPair{from: move.from.tip, to: move.to.tip}
+		switch {
+		case !move.moved():
+		case move.to.tip == "":
+			move.diff = decide.Unknown(decide.RefDeleted, "")
+		case move.to.name != move.from.name:
+			move.diff = decide.Unknown(decide.NewRef, "")
+		case diffs[pair] != nil:
+			move.diff = diffs[pair]
 		default:
-			if mv.diff, err = s.diff(ctx, between, absent); err != nil {
+			move.diff, err = diffCommits(ctx, git, pair, absent)
+			if err != nil {
 				return err
 			}
-			diffs[between] = mv.diff
+			diffs[pair] = move.diff
 		}
 	}
 	return nil
 }
 
-// span is two commits to compare.
-type span struct{ from, to string }
-
-func (s *sweep) diff(ctx context.Context, between span, absent []string) (*decide.Diff, error) {
-	for _, commit := range []string{between.from, between.to} {
-		if commit == "" || slices.Contains(absent, commit) {
-			return decide.Unknown(decide.UnknownCommit, "the server does not give commit "+humanize.Commit(commit)), nil
-		}
-	}
-	changes, err := s.git.Diff(ctx, between.from, between.to)
-	if errors.Is(err, mirror.ErrTooLarge) {
-		return decide.Unknown(decide.UnknownCommit, err.Error()), nil
-	}
-	return decide.Changed(changes), err
-}
-
-// gather adds the members that the moves concern.
-func (s *sweep) gather() {
-	defer s.t.lock()()
-	for l, mv := range s.moves {
-		if mv.diff == nil {
-			continue
-		}
-		for m := range l.concerned(mv.diff) {
-			if s.cases[m] == nil {
-				v := newVerdict(m)
-				// With no diff from the cursor, an app's own commit may still give one.
-				reason, _ := mv.diff.Why()
-				v.own = v.app != nil && !s.t.cfg.Shadow && !m.dirty() && (m.unsettled() || reason == decide.UnknownCommit)
-				s.cases[m] = v
-			}
-		}
-	}
-}
-
-// infer reads the inputs of the members that have none yet, or of which one has changed.
-func (s *sweep) infer(ctx context.Context, cache *infer.Cache) error {
-	opts := infer.Options{Namespace: s.t.cfg.Namespace, Aliases: s.t.cfg.Settings().Aliases}
+// findOnMoves infers the inputs that may have changed, and says what the move of its ref means for each source.
+func findOnMoves(ctx context.Context, git Session, cache *infer.Cache, r rules, moves refMoves, sources []sourceSnapshot) ([]finding, error) {
+	findings := make([]finding, len(sources))
 	commits := map[string]*infer.Commit{}
-	for m, v := range s.cases {
-		mv := s.moves[m.line]
-		if mv.diff != nil {
-			v.onMove = decide.Source(v.readings, mv.diff, s.opts)
+	for i := range sources {
+		f := &findings[i]
+		f.sourceSnapshot = &sources[i]
+		move := moves[f.ref]
+		if tip := move.to.tip; tip != "" && f.mustInfer(move.diff) {
+			if commits[tip] == nil {
+				commits[tip] = infer.At(git, cache, tip, r.infer)
+			}
+			f.inferred = inferAll(ctx, commits[tip], f.app, f.inputs)
 		}
-		if mv.tip == "" || !v.outdated(mv.diff) {
-			continue
+		if move.diff != nil {
+			f.onMove = verdictOnMove(f, move.diff, r.decide)
+			f.untouched = surelyUntouched(f.currentInputs(), move.diff)
 		}
-		if commits[mv.tip] == nil {
-			commits[mv.tip] = infer.At(s.git, cache, mv.tip, opts)
-		}
-		readings := slices.Clone(v.readings)
-		for i, r := range readings {
-			readings[i].Inferred = commits[mv.tip].Inputs(ctx, v.app, r.By, r.From)
-		}
-		if mv.diff != nil && v.stale {
-			v.onMove = decide.Source(readings, mv.diff, s.opts)
-		}
-		v.readings, v.inferred = readings, true
 	}
-	for commit := range maps.Values(commits) {
+	for _, commit := range commits {
+		// A file that is too large stays so, and has made its readers not sure. Any other failure may pass.
 		if err := commit.Err(); err != nil && !errors.Is(err, mirror.ErrTooLarge) {
-			return err
+			return nil, err
 		}
 	}
-	return ctx.Err()
+	return findings, ctx.Err()
 }
 
-// outdated reports whether a member's inputs must be inferred at the new tip.
-func (v *verdict) outdated(diff *decide.Diff) bool {
-	if v.app == nil || v.app.Dry != nil && v.source != argo.DrySource {
-		return false
+// mustInfer reports whether a source's inputs must be inferred at the tip. Diff is nil when its ref has not moved.
+func (s *sourceSnapshot) mustInfer(diff *decide.Diff) bool {
+	if s.uninferred {
+		return true
 	}
-	return v.stale || diff != nil && slices.ContainsFunc(v.readings, func(r inputs.SourceInputs) bool {
-		return diff.Touches(r.Inferred) || !r.Annotated && r.Inferred.NotSure() != ""
-	})
+	return s.inferable && diff != nil && outdatedBy(diff, s.inputs)
+}
+
+func outdatedBy(diff *decide.Diff, all []inputs.SourceInputs) bool {
+	for i := range all {
+		if diff.Outdates(&all[i]) {
+			return true
+		}
+	}
+	return false
 }

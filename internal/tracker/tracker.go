@@ -2,9 +2,13 @@
 // inputs differs between the commit that Argo CD last compared it at and the
 // tip of the ref that it tracks.
 //
-// It keeps a cursor per ref. When a ref moves, one diff and the path index give
-// the apps concerned. An app is judged from its own compared commit only when
-// that is in doubt. Webhooks only say when to look, and get a head start.
+// It keeps a cursor for each ref. When a ref moves, one diff and the path index
+// give the apps concerned. An app is judged from its own compared commit only
+// when the cursor may not speak for it. A webhook says when to look, and gives
+// the apps that it lists a head start.
+//
+// rule.go has the rule, and refresh_state.go the life of a refresh. A sweep of
+// a remote goes through snapshot.go, sweep.go, choice.go and apply.go.
 //
 // One mutex guards all state, and is never held across I/O. Each remote has its
 // own goroutine, so that a slow one delays no other.
@@ -18,22 +22,11 @@ import (
 	"github.com/argocd-winnow/winnow/internal/access"
 	"github.com/argocd-winnow/winnow/internal/argo"
 	"github.com/argocd-winnow/winnow/internal/decide"
-	"github.com/argocd-winnow/winnow/internal/infer"
 	"github.com/argocd-winnow/winnow/internal/journal"
 	"github.com/argocd-winnow/winnow/internal/mirror"
 	"github.com/argocd-winnow/winnow/internal/repo"
 	"github.com/argocd-winnow/winnow/internal/settings"
 )
-
-// Session is the sole use of one remote's mirror. *mirror.Session documents it.
-type Session interface {
-	infer.Objects
-	List(ctx context.Context) (repo.Refs, error)
-	Fetch(ctx context.Context, tips map[string]string, older []string) (absent []string, err error)
-	Diff(ctx context.Context, from, to string) ([]repo.Change, error)
-	Damaged() bool
-	Close(ctx context.Context)
-}
 
 // Config is what a Tracker works with.
 type Config struct {
@@ -46,7 +39,7 @@ type Config struct {
 	Poll time.Duration
 	// Namespace is Argo CD's own.
 	Namespace string
-	// Shadow makes it record its verdicts and owe nothing.
+	// Shadow makes it record its verdicts and ask for no refresh.
 	Shadow bool
 
 	// Notify hears of each change, under the tracker's lock. It must not block or call back.
@@ -57,71 +50,100 @@ type Config struct {
 	Saved Saved
 }
 
-// Tracker decides which apps and sets owe a refresh.
+// Tracker decides which apps and sets need a refresh.
 type Tracker struct {
 	cfg      Config
 	caughtUp chan struct{}
-	// started carries new remotes to Run.
-	started chan struct{}
+	// remoteAdded wakes Run.
+	remoteAdded chan struct{}
 
-	mu       sync.Mutex
-	subjects map[argo.Key]*subject
-	remotes  map[string]*remote
-	byKey    map[repo.Key][]*remote
-	// floating holds the generators whose repository or revision is a template.
-	floating map[*member]struct{}
-	idle     []*remote // remotes whose goroutine has not started
-	seeded   bool
-	behind   int // remotes from Seed that have not been swept
-	// clock orders the changes to the state. It ticks once per locked section.
-	clock   uint64
-	touched map[*subject]struct{}
-	listed  []RemoteState
-	moved   []*line
+	mu      sync.Mutex
+	objects map[argo.Key]*object
+	remotes map[string]*remote
+	// remotesOf has the remotes of each repository. There are several when projects have their own credentials.
+	remotesOf map[repo.Key][]*remote
+	// templated holds the generators whose repository or revision is a template, so that they follow no known ref.
+	templated map[*trackedSource]struct{}
+	// unstarted holds the remotes whose goroutine Run has yet to start.
+	unstarted []*remote
+	rules     rules
+
+	seeded bool
+	// remotesBehind counts the remotes from Seed that have not been swept.
+	remotesBehind int
+
+	// clock orders the changes to the state. It ticks once for each locked section.
+	clock  uint64
+	outbox outbox
 }
 
 // New returns a tracker that knows no app yet.
 func New(cfg Config) *Tracker {
 	return &Tracker{
-		cfg: cfg, caughtUp: make(chan struct{}), started: make(chan struct{}, 1), clock: 1,
-		subjects: map[argo.Key]*subject{}, remotes: map[string]*remote{}, byKey: map[repo.Key][]*remote{},
-		floating: map[*member]struct{}{}, touched: map[*subject]struct{}{},
+		cfg:         cfg,
+		caughtUp:    make(chan struct{}),
+		remoteAdded: make(chan struct{}, 1),
+		objects:     map[argo.Key]*object{},
+		remotes:     map[string]*remote{},
+		remotesOf:   map[repo.Key][]*remote{},
+		templated:   map[*trackedSource]struct{}{},
+		rules:       rulesOf(cfg, firstEdition),
+		clock:       1,
 	}
 }
 
 // Run follows the remotes until ctx ends.
 func (t *Tracker) Run(ctx context.Context) {
-	var wg sync.WaitGroup
+	var running sync.WaitGroup
 	defer t.cfg.Journal.Metrics.GitUp.Reset()
-	defer wg.Wait()
+	defer running.Wait()
 	for {
-		t.mu.Lock()
-		for _, r := range t.idle {
-			if t.remotes[r.ID] == r {
-				own, stop := context.WithCancel(ctx)
-				r.stop = stop
-				wg.Go(func() { t.follow(own, r) })
-			}
-		}
-		t.idle = nil
-		t.mu.Unlock()
+		t.startRemotes(ctx, &running)
 		select {
-		case <-t.started:
+		case <-t.remoteAdded:
 		case <-ctx.Done():
 			return
 		}
 	}
 }
 
+func (t *Tracker) startRemotes(ctx context.Context, running *sync.WaitGroup) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, r := range t.unstarted {
+		if !t.tracks(r) {
+			continue
+		}
+		remoteCtx, stop := context.WithCancel(ctx)
+		r.stop = stop
+		running.Go(func() { t.follow(remoteCtx, r) })
+	}
+	t.unstarted = nil
+}
+
 // CaughtUp is closed once every remote that Seed brought has been swept, or has failed to answer.
 func (t *Tracker) CaughtUp() <-chan struct{} { return t.caughtUp }
 
-// Resync lists every remote, after deliveries may have been lost, and takes on the refreshes that another replica owed.
-func (t *Tracker) Resync(debts map[string]decide.Type) {
+// noteCaughtUp records that a remote no longer holds up the catch-up.
+func (t *Tracker) noteCaughtUp(r *remote) {
+	if !r.behind {
+		return
+	}
+	r.behind = false
+	t.remotesBehind--
+	// While Seed runs, more remotes may come.
+	if t.remotesBehind == 0 && t.seeded {
+		close(t.caughtUp)
+	}
+}
+
+// Resync lists every remote, after deliveries may have been lost, and takes on
+// the refreshes that another replica had pending.
+func (t *Tracker) Resync(pending map[string]decide.Type) {
 	defer t.lock()()
-	t.resume(debts)
+	t.resume(pending)
 	for _, r := range t.remotes {
-		r.ask(journal.CatchUp)
+		r.listSoon(journal.CatchUp)
 	}
 }
 
@@ -129,7 +151,7 @@ func (t *Tracker) Resync(debts map[string]decide.Type) {
 func (t *Tracker) Resolve(remoteID string) {
 	defer t.lock()()
 	if r := t.remotes[remoteID]; r != nil {
-		r.ask(journal.Recheck)
+		r.listSoon(journal.Recheck)
 	}
 }
 
@@ -138,7 +160,7 @@ func (t *Tracker) Busy() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, r := range t.remotes {
-		if r.healthy() && (len(r.pending) > 0 || r.sweeping) {
+		if r.gitAvailable() && (len(r.announced) > 0 || r.sweeping) {
 			return true
 		}
 	}
@@ -150,25 +172,13 @@ func (t *Tracker) lock() (unlock func()) {
 	t.mu.Lock()
 	return func() {
 		t.publish()
+		t.clock++
 		t.mu.Unlock()
 	}
 }
 
-func (t *Tracker) options() decide.Options {
-	return decide.Options{RefreshNarrow: t.cfg.Settings().RefreshNarrow}
-}
-
-// swept notes that a remote no longer holds up the catch-up.
-func (t *Tracker) swept(r *remote) {
-	if r.initial {
-		r.initial = false
-		if t.behind--; t.behind == 0 {
-			close(t.caughtUp)
-		}
-	}
-}
-
-func signal(c chan struct{}) {
+// wake signals a channel of capacity one without blocking.
+func wake(c chan struct{}) {
 	select {
 	case c <- struct{}{}:
 	default:

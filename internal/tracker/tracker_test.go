@@ -88,7 +88,7 @@ func TestAStatusUpdateIndexesNothing(t *testing.T) {
 	const spec = `{"source": {"repoURL": "URL", "path": "a"}}`
 	app := decode(t, spec, `{"sync": {"revision": "COMMIT"}}`)
 	tracker, _ := seeded(app)
-	readings := func() any { return &tracker.subjects[app.Key].members[0].readings[0] }
+	readings := func() any { return &tracker.objects[app.Key].sources[0].inputs[0] }
 	before := readings()
 	if tracker.SetApp(decode(t, spec, `{"sync": {"revision": "COMMIT", "status": "OutOfSync"}, "health": {"status": "Degraded"}}`)); readings() != before {
 		t.Error("it was filed again")
@@ -96,7 +96,7 @@ func TestAStatusUpdateIndexesNothing(t *testing.T) {
 	if tracker.SetApp(decode(t, `{"source": {"repoURL": "URL", "path": "b"}}`, `{}`)); readings() == before {
 		t.Error("a new path was not")
 	}
-	if tracker.Remove(app.Key); len(tracker.remotes)+len(tracker.byKey)+len(tracker.subjects) > 0 {
+	if tracker.Remove(app.Key); len(tracker.remotes)+len(tracker.remotesOf)+len(tracker.objects) > 0 {
 		t.Errorf("left over: %+v", tracker)
 	}
 }

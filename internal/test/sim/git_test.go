@@ -11,7 +11,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/argocd-winnow/winnow/internal/mirror"
 	"github.com/argocd-winnow/winnow/internal/repo"
+	"github.com/argocd-winnow/winnow/internal/tracker"
 	"github.com/argocd-winnow/winnow/internal/webhook"
 )
 
@@ -155,6 +157,8 @@ func (g *git) reach(ctx context.Context) (err error) {
 	})
 	return errors.Join(err, sleep(ctx, latency))
 }
+
+func (g *git) open(context.Context, mirror.Remote) (tracker.Session, error) { return g, nil }
 
 func (g *git) List(ctx context.Context) (refs repo.Refs, err error) {
 	g.set(func() {

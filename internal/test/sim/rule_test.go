@@ -147,14 +147,17 @@ func TestChangedFiles(t *testing.T) {
 		w.expect("a", "a hard")
 		w.expectCurrent()
 	})
-	scenario(t, "a broken app is given up loudly, until the next push", nil, func(_ *testing.T, w *world) {
+	scenario(t, "a broken app is given up loudly, and the next push starts afresh", nil, func(_ *testing.T, w *world) {
 		a := w.apps["a"]
 		w.edit(a, func() { a.broken = true })
 		w.push(editA("2"))
-		w.expect(slices.Repeat([]string{"a"}, limits.RefreshAttempts+1)...)
+		// The head start, the quick attempts, and the first slow one.
+		w.expect(slices.Repeat([]string{"a"}, 1+limits.RefreshAttempts+1)...)
 		w.expectEvent("a", journal.RefreshAbandoned, "has not compared")
 		w.edit(a, func() { a.broken = false })
 		w.push(files{"README.md": "2"})
+		w.wait(time.Second)
+		w.expectCurrent()
 		w.expect("a")
 	})
 	scenario(t, "an invalid annotation makes one app always refresh", func(w *world) {
@@ -171,6 +174,7 @@ func TestChangedFiles(t *testing.T) {
 		w.expect("b")
 		w.expectEvent("a", journal.NarrowAnnotation, "apps/b/main.yaml")
 		w.configure(map[string]string{"narrow-annotations": "refresh"})
+		w.expect("a hard") // For the push that was skipped.
 		w.push(files{"apps/b/main.yaml": "3"})
 		w.expect("a hard", "b")
 	})
@@ -329,15 +333,12 @@ func TestWithoutGit(t *testing.T) {
 }
 
 func TestApplicationSets(t *testing.T) {
-	set := func(name string, g argo.GitGenerator) *argo.AppSet {
-		return &argo.AppSet{Meta: argo.Meta{Key: argo.Key{Namespace: "argocd", Name: name, Set: true}}, Project: "default", Generators: []argo.GitGenerator{g}}
-	}
 	scenario(t, "generators", func(w *world) {
 		w.sets = []*argo.AppSet{
-			set("dirs", argo.GitGenerator{RepoURL: repoURL, Directories: []argo.GeneratorPath{{Path: "apps/*"}, {Path: "apps/x", Exclude: true}}}),
-			set("files", argo.GitGenerator{RepoURL: repoURL, Revision: "main", Files: []argo.GeneratorPath{{Path: "clusters/*.json"}}}),
-			set("range", argo.GitGenerator{RepoURL: repoURL, Revision: "1.*", Files: []argo.GeneratorPath{{Path: "clusters/*.json"}}}),
-			set("templated", argo.GitGenerator{RepoURL: "{{url}}", Directories: []argo.GeneratorPath{{Path: "*"}}}),
+			gitSet("dirs", argo.GitGenerator{RepoURL: repoURL, Directories: []argo.GeneratorPath{{Path: "apps/*"}, {Path: "apps/x", Exclude: true}}}),
+			gitSet("files", argo.GitGenerator{RepoURL: repoURL, Revision: "main", Files: []argo.GeneratorPath{{Path: "clusters/*.json"}}}),
+			gitSet("range", argo.GitGenerator{RepoURL: repoURL, Revision: "1.*", Files: []argo.GeneratorPath{{Path: "clusters/*.json"}}}),
+			gitSet("templated", argo.GitGenerator{RepoURL: "{{url}}", Directories: []argo.GeneratorPath{{Path: "*"}}}),
 		}
 	}, func(_ *testing.T, w *world) {
 		w.expect("set dirs", "set files", "set range") // With no cursor, they may have missed a push.

@@ -5,13 +5,6 @@ import (
 	"time"
 )
 
-// stallWatch holds back the watch for a while. It then delivers its backlog, in order.
-func (w *world) stallWatch(d time.Duration) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.watch <- event{at: time.Now().Add(d)}
-}
-
 func TestAHardRefreshCountsOnlyForTheCommitThatItRendered(t *testing.T) {
 	scenario(t, "two hidden changes while the watch stalls", nil, func(_ *testing.T, w *world) {
 		w.stallWatch(5 * time.Second)

@@ -18,12 +18,11 @@ import (
 	"github.com/argocd-winnow/winnow/internal/access"
 	"github.com/argocd-winnow/winnow/internal/argo"
 	"github.com/argocd-winnow/winnow/internal/decide"
-	"github.com/argocd-winnow/winnow/internal/dispatch"
+	"github.com/argocd-winnow/winnow/internal/engine"
 	"github.com/argocd-winnow/winnow/internal/journal"
 	"github.com/argocd-winnow/winnow/internal/kube"
 	"github.com/argocd-winnow/winnow/internal/limits"
 	"github.com/argocd-winnow/winnow/internal/metrics"
-	"github.com/argocd-winnow/winnow/internal/mirror"
 	"github.com/argocd-winnow/winnow/internal/settings"
 	"github.com/argocd-winnow/winnow/internal/tracker"
 	"github.com/argocd-winnow/winnow/internal/webhook"
@@ -65,47 +64,39 @@ type world struct {
 	pending, mostPending int
 	teardown             map[string]string
 
-	// The view: what the watch has delivered, and who hears of it.
-	viewMu     sync.Mutex
-	view       map[string]*argo.App
-	tracker    *tracker.Tracker
-	stopEngine func()
+	liveSets map[string]*argo.AppSet
+	// deleted holds the apps that no longer exist, and generated what each set's generators last gave.
+	deleted   map[string]bool
+	generated map[string]string
+
+	view *view
+	// engine is nil while winnow is down.
+	engine *engine.Engine
 
 	savedMu sync.Mutex
 	saved   tracker.Saved
 }
 
-type event struct {
-	at  time.Time
-	app *argo.App
-}
-
 func newWorld(t tester, first files) *world {
 	w := &world{
-		t: t, git: newGit(first), store: journal.NewMemory(), metrics: metrics.New(prometheus.NewRegistry()), project: argo.Project{SourceRepos: []string{"*"}},
-		apps: map[string]*app{}, turns: map[string]chan struct{}{}, view: map[string]*argo.App{}, watch: make(chan event, 100_000), lag: time.Millisecond,
+		t:         t,
+		git:       newGit(first),
+		store:     journal.NewMemory(),
+		metrics:   metrics.New(prometheus.NewRegistry()),
+		project:   argo.Project{SourceRepos: []string{"*"}},
+		apps:      map[string]*app{},
+		turns:     map[string]chan struct{}{},
+		view:      newView(),
+		liveSets:  map[string]*argo.AppSet{},
+		deleted:   map[string]bool{},
+		generated: map[string]string{},
+		watch:     make(chan event, 100_000),
+		lag:       time.Millisecond,
 	}
 	w.ctx, w.cancel = context.WithCancel(context.Background())
 	w.settings.Store(settings.Default())
 	w.forget()
-	w.running.Go(func() {
-		for {
-			select {
-			case <-w.ctx.Done():
-				return
-			case e := <-w.watch:
-				_ = sleep(w.ctx, time.Until(e.at))
-				if e.app == nil { // A stall.
-					continue
-				}
-				w.viewMu.Lock()
-				if w.view[e.app.Name] = e.app; w.tracker != nil {
-					w.tracker.SetApp(e.app)
-				}
-				w.viewMu.Unlock()
-			}
-		}
-	})
+	w.running.Go(func() { w.view.follow(w.ctx, w.watch) })
 	return w
 }
 
@@ -121,7 +112,16 @@ func (w *world) configure(values map[string]string) {
 	if err != nil {
 		w.t.Fatalf("%v", err)
 	}
+	modeChanged := next.Shadow != w.settings.Load().Shadow
 	w.settings.Store(next)
+	switch {
+	case w.engine == nil:
+	case modeChanged:
+		w.stop()
+		w.start()
+	default:
+		w.engine.Reconfigure()
+	}
 }
 
 // add creates an app in apps/NAME that is deployed at the tip. Annotations come as key, value.
@@ -136,7 +136,8 @@ func (w *world) add(name string, annotations ...string) *app {
 	a.Status = argo.Status{Sync: argo.Synced, Health: argo.Healthy, Revisions: []string{tip}, Current: true, ReconciledAt: now()}
 	a.rendered = w.git.at(tip).inputs("apps/" + name)
 	a.live, a.Status.Last = a.rendered, &argo.Attempt{Phase: argo.Succeeded, Automated: true, SameSources: true, Revisions: []string{tip}, StartedAt: now(), FinishedAt: now()}
-	if a.Automated = a.notes[argo.SyncAnnotation] == ""; !a.Automated {
+	a.Automated = a.notes[argo.SyncAnnotation] == ""
+	if !a.Automated {
 		a.Sync = &argo.SyncSpec{}
 	}
 	w.edit(a, func() { w.apps[name], w.turns[name] = a, make(chan struct{}, 1) })
@@ -149,69 +150,74 @@ func (w *world) forget() {
 	w.saved = tracker.Saved{Cursors: map[string]tracker.Cursor{}, Pending: map[string]decide.Type{}}
 }
 
-func (w *world) SaveCursor(line string, c tracker.Cursor) {
+func (w *world) SaveCursor(ref string, c tracker.Cursor) {
 	w.savedMu.Lock()
 	defer w.savedMu.Unlock()
-	if w.saved.Cursors[line] = c; c == (tracker.Cursor{}) {
-		delete(w.saved.Cursors, line)
+	w.saved.Cursors[ref] = c
+	if c == (tracker.Cursor{}) {
+		delete(w.saved.Cursors, ref)
 	}
 }
 
 func (w *world) SavePending(app string, t decide.Type) {
 	w.savedMu.Lock()
 	defer w.savedMu.Unlock()
-	if w.saved.Pending[app] = t; t == decide.Skip {
+	w.saved.Pending[app] = t
+	if t == decide.Skip {
 		delete(w.saved.Pending, app)
 	}
+}
+
+// store is the world's Redis.
+type store struct {
+	journal.Store
+	tracker.Memory
 }
 
 // start starts an engine, as the server does for a term as leader.
 func (w *world) start() {
 	policy := access.New(&kube.Config{Namespace: "argocd", Projects: map[string]*argo.Project{"default": &w.project, "other": &w.project}})
-	j := &journal.Journal{Store: w.store, Log: slog.New(slog.DiscardHandler), Metrics: w.metrics}
-	r := dispatch.New(dispatch.Config{
-		Writer: w, Policy: func() dispatch.Policy { return policy }, Settings: w.settings.Load, Journal: j, Namespace: "argocd",
-		RefreshTimeout: limits.RefreshTimeout, SyncTimeout: limits.SyncTimeout, Holds: w.journal().Holds,
-	})
-	w.savedMu.Lock()
-	cfg := tracker.Config{
-		Grant: policy.Grant, Settings: w.settings.Load, Poll: w.pollEvery, Namespace: "argocd", Shadow: w.shadow, Notify: r.Notify, Journal: j,
-		Memory: w, Saved: tracker.Saved{Cursors: maps.Clone(w.saved.Cursors), Pending: maps.Clone(w.saved.Pending)},
+	cfg := engine.Config{
+		View:           w.view,
+		Writer:         apiServer{w},
+		Policy:         func() *access.Policy { return policy },
+		Settings:       w.settings.Load,
+		Store:          store{w.store, w},
+		Log:            slog.New(slog.DiscardHandler),
+		Metrics:        w.metrics,
+		Namespace:      "argocd",
+		PollInterval:   w.pollEvery,
+		RefreshTimeout: limits.RefreshTimeout,
+		SyncTimeout:    limits.SyncTimeout,
+		Holds:          w.journal().Holds,
 	}
+	w.savedMu.Lock()
+	cfg.Saved = tracker.Saved{Cursors: maps.Clone(w.saved.Cursors), Pending: maps.Clone(w.saved.Pending)}
 	w.savedMu.Unlock()
 	if !w.noGit {
-		cfg.Open = func(context.Context, mirror.Remote) (tracker.Session, error) { return w.git, nil }
+		cfg.OpenGit = w.git.open
 	}
-	t := tracker.New(cfg)
-	w.viewMu.Lock()
-	t.Seed(slices.Collect(maps.Values(w.view)), w.sets)
-	w.tracker = t
-	w.viewMu.Unlock()
-
-	ctx, cancel := context.WithCancel(w.ctx)
-	var wg sync.WaitGroup
-	wg.Go(func() { t.Run(ctx) })
-	wg.Go(func() { r.Run(ctx, t) })
-	w.stopEngine = func() {
-		cancel()
-		wg.Wait()
-	}
+	w.engine = engine.Start(cfg)
 }
 
 // begin starts winnow over the apps added so far, and lets it catch up.
 func (w *world) begin() {
+	for _, set := range w.sets {
+		w.applySet(set)
+	}
+	w.sets = nil
+	if w.shadow {
+		w.configure(map[string]string{"mode": "shadow"})
+	}
 	w.wait(time.Second)
 	w.start()
 	w.wait(5 * time.Second)
 }
 
 func (w *world) stop() {
-	w.viewMu.Lock()
-	running := w.tracker != nil
-	w.tracker = nil
-	w.viewMu.Unlock()
-	if running {
-		w.stopEngine()
+	if w.engine != nil {
+		w.engine.Stop()
+		w.engine = nil
 	}
 }
 
@@ -225,8 +231,9 @@ func (w *world) deliver(u webhook.Update) {
 }
 
 func (w *world) send(d *webhook.Delivery) {
-	if d.Received = time.Now(); w.tracker != nil {
-		w.tracker.Deliver(d)
+	d.Received = time.Now()
+	if w.engine != nil {
+		w.engine.Deliver(d)
 	}
 }
 
@@ -284,6 +291,9 @@ func (w *world) expectCurrent() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, a := range w.apps {
+		if w.deleted[a.Name] {
+			continue
+		}
 		if want := w.git.at(w.git.tip()).inputs(a.Sources[0].Path); a.live != want {
 			w.t.Fatalf("%s has %q deployed, and the tip has %q\nstatus: %+v\nrefreshes: %v\nholds: %+v", a.Name, a.live, want, a.Status, w.refreshes, w.journal().Holds)
 		}
