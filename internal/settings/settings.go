@@ -52,7 +52,7 @@ func Fields() []Field {
 		{"narrow-annotations", "warn", "warn, or refresh, when a push changes an input that an app's annotation leaves out",
 			func(s *Settings, v string) error { return choose(&s.RefreshNarrow, v, "warn", "refresh") }},
 		{"repo-aliases", "", "URL=URL pairs that name the same repository, separated by commas",
-			func(s *Settings, v string) (err error) { s.Aliases, err = repo.ParseAliases(v); return err }},
+			func(s *Settings, v string) error { return parse(&s.Aliases, v, repo.ParseAliases) }},
 		{"loglevel", "info", "debug, info, warn or error", setLevel},
 		{"max-inflight-refreshes", "20", "most refreshes that Argo CD has not yet answered",
 			func(s *Settings, v string) error { return count(&s.MaxRefreshes, v, 1) }},
@@ -61,7 +61,7 @@ func Fields() []Field {
 		{"max-inflight-syncs-per-cluster", "0", "the same for each destination cluster; 0 sets no cap",
 			func(s *Settings, v string) error { return count(&s.MaxClusterSyncs, v, 0) }},
 		{"cross-project-dependencies", "", "FROM:TO pairs of AppProjects (globs) whose apps may depend on each other's, separated by commas",
-			func(s *Settings, v string) (err error) { s.CrossProject, err = ParseProjectPairs(v); return err }},
+			func(s *Settings, v string) error { return parse(&s.CrossProject, v, ParseProjectPairs) }},
 		{"teardown-guard", "false", "keep the list of dependents that the teardown admission policy reads",
 			func(s *Settings, v string) error { return choose(&s.TeardownGuard, v, "false", "true") }},
 		{"sync-gate", "false", "have the sync gate's admission policy hold the auto-syncs of ordered apps",
@@ -69,7 +69,7 @@ func Fields() []Field {
 		{"reuse-manifests-for", "1h", "longest time from the first copy of an app's cached manifests to its next real render; 0 turns reuse off",
 			func(s *Settings, v string) error { return duration(&s.ReuseFor, v) }},
 		{"plugin-tools", "", "NAME=TOOL pairs that say what each plugin wraps (kustomize, helm, directory or any), separated by commas",
-			func(s *Settings, v string) (err error) { s.PluginTools, err = infer.ParsePluginTools(v); return err }},
+			func(s *Settings, v string) error { return parse(&s.PluginTools, v, infer.ParsePluginTools) }},
 		{"public-status", "false", "also serve the status pages under /winnow/ on the webhook port, to callers who are logged in to Argo CD",
 			func(s *Settings, v string) error { return choose(&s.PublicStatus, v, "false", "true") }},
 	}
@@ -86,16 +86,31 @@ func Default() *Settings {
 
 // With returns a copy with the given values, or an error that names each key that is wrong.
 func (s *Settings) With(values map[string]string) (*Settings, error) {
-	next, fields := *s, Fields()
+	next := *s
+	fields := Fields()
 	var errs []error
 	for _, name := range slices.Sorted(maps.Keys(values)) {
-		if i := slices.IndexFunc(fields, func(f Field) bool { return f.Name == name }); i < 0 {
+		i := slices.IndexFunc(fields, func(f Field) bool { return f.Name == name })
+		if i < 0 {
 			errs = append(errs, fmt.Errorf("%s: there is no such setting", name))
-		} else if err := fields[i].set(&next, strings.TrimSpace(values[name])); err != nil {
+			continue
+		}
+		// The other keys are still read: a replica that starts on an invalid ConfigMap runs with those.
+		if err := fields[i].set(&next, strings.TrimSpace(values[name])); err != nil {
 			errs = append(errs, fmt.Errorf("%s: %w", name, err))
 		}
 	}
 	return &next, errors.Join(errs...)
+}
+
+// parse sets a field to what a parser makes of a value, and leaves it alone if the value is wrong.
+func parse[T any](field *T, value string, parser func(string) (T, error)) error {
+	parsed, err := parser(value)
+	if err != nil {
+		return err
+	}
+	*field = parsed
+	return nil
 }
 
 func choose(field *bool, value, off, on string) error {
@@ -135,8 +150,11 @@ func setLevel(s *Settings, value string) error {
 	return nil
 }
 
+// ProjectPair lets the apps of the projects that match the glob From depend on those of the projects that match To.
+type ProjectPair struct{ From, To string }
+
 // ProjectPairs lists which projects' apps may depend on which others'.
-type ProjectPairs [][2]string
+type ProjectPairs []ProjectPair
 
 // ParseProjectPairs reads "FROM:TO" pairs of globs, separated by commas or white space.
 func ParseProjectPairs(text string) (ProjectPairs, error) {
@@ -146,12 +164,12 @@ func ParseProjectPairs(text string) (ProjectPairs, error) {
 		if from == "" || to == "" {
 			return nil, fmt.Errorf("%q is not of the form FROM:TO", pair)
 		}
-		pairs = append(pairs, [2]string{from, to})
+		pairs = append(pairs, ProjectPair{from, to})
 	}
 	return pairs, nil
 }
 
 // Allows reports whether an app in one project may depend on an app in another.
 func (p ProjectPairs) Allows(from, to string) bool {
-	return from == to || slices.ContainsFunc(p, func(pair [2]string) bool { return argo.Glob(pair[0], from) && argo.Glob(pair[1], to) })
+	return from == to || slices.ContainsFunc(p, func(pair ProjectPair) bool { return argo.Glob(pair.From, from) && argo.Glob(pair.To, to) })
 }

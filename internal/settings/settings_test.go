@@ -35,7 +35,8 @@ func FuzzWith(f *testing.F) {
 	f.Add("max-inflight-refreshes", "-1")
 	f.Fuzz(func(t *testing.T, key, value string) {
 		s, err := Default().With(map[string]string{key: value})
-		if s.CrossProject.Allows("a", "b"); err == nil && (s.MaxRefreshes < 1 || s.MaxSyncs < 1) {
+		s.CrossProject.Allows("a", "b") // It must not panic on any glob.
+		if err == nil && (s.MaxRefreshes < 1 || s.MaxSyncs < 1) {
 			t.Errorf("%+v", s)
 		}
 	})
