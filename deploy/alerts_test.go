@@ -35,6 +35,8 @@ var healthy = map[string]string{
 	`winnow_redis_up{pod="b"}`:                                "1x120",
 	`winnow_settings_valid{pod="a"}`:                          "1x30 0 0 1x90",
 	`winnow_shadow_misses_total{repo="r"}`:                    "0x120",
+	`winnow_reuse_up{pod="a"}`:                                "1x30 0x5 1x90",
+	`winnow_manifest_mismatches_total{pod="a"}`:               "0x120",
 }
 
 // faults each change one healthy series, after which one alert alone is to fire.
@@ -52,6 +54,9 @@ var faults = []struct{ alert, series, values string }{
 	{"WinnowRedisUnreachable", `winnow_redis_up{pod="b"}`, "1x100 0x20"},
 	{"WinnowSettingsInvalid", `winnow_settings_valid{pod="a"}`, "1x100 0x20"},
 	{"WinnowShadowMiss", `winnow_shadow_misses_total{repo="r"}`, "0x110 1x10"},
+	{"WinnowReuseFailing", `winnow_reuse_up{pod="a"}`, "1x100 0x20"},
+	{"WinnowManifestMismatch", `winnow_manifest_mismatches_total{pod="a"}`, "0x110 1x10"},
+	{"WinnowManifestMismatch", `winnow_manifest_mismatches_total{pod="a"}`, "_x110 1x10"},
 }
 
 func TestEachAlertFiresOnItsFaultAlone(t *testing.T) {

@@ -25,6 +25,7 @@ func TestOnARealAPIServer(t *testing.T) {
 	t.Run("the dry run can fail", func(t *testing.T) { dryRunRefusesFaults(t, c) })
 	t.Run("dry run", func(t *testing.T) { dryRunEverything(t, c) })
 	t.Run("applying again keeps live data", func(t *testing.T) { applyKeepsData(t, c) })
+	t.Run("patches", func(t *testing.T) { patchesApplyAndUndo(t, c) })
 	t.Run("teardown guard", func(t *testing.T) { guardRefusesAndYields(t, c) })
 }
 

@@ -76,3 +76,9 @@ type recorder struct {
 }
 
 func (r *recorder) MustRegister(c ...prometheus.Collector) { r.collectors = append(r.collectors, c...) }
+
+// appVersion is the release that the chart names.
+func appVersion(t *testing.T) string {
+	t.Helper()
+	return decode[struct{ AppVersion string }](t, read(t, chart+"/Chart.yaml")).AppVersion
+}

@@ -24,12 +24,12 @@ render() {
 	} >"$file"
 }
 
-for name in rbac config deployment services network-policy; do
+for name in rbac config deployment services network-policy redis-network-policy; do
 	render $name.yaml $base/$name.yaml
 done
 render cluster-rbac.yaml $components/any-namespace/cluster-rbac.yaml --set anyNamespace=true
 render disruption-budget.yaml $components/ha/disruption-budget.yaml --set replicas=2
-render redis-network-policy.yaml $components/ha/redis-network-policy.yaml --set redis.networkPolicy=true
+render sync-gate-policy.yaml $components/sync-gate/policy.yaml --set syncGate=true
 render teardown-list.yaml $components/teardown-guard/list.yaml --set teardownGuard=true
 render teardown-policy.yaml $components/teardown-guard/policy.yaml --set teardownGuard=true
 render service-monitor.yaml $components/monitoring/service-monitor.yaml --set monitoring.serviceMonitor=true
@@ -44,6 +44,9 @@ text=$(kustomize build $base)
 
 # The sidecar's objects select argocd-server's pods, and take their namespace as Argo CD's own do.
 sidecar=$components/sidecar
+version=$(sed -n 's/^appVersion: //p' $chart/Chart.yaml)
+text=$(sed "s/image: winnow:.*/image: winnow:$version/" $sidecar/argocd-server.yaml)
+printf '%s\n' "$text" >$sidecar/argocd-server.yaml
 sed '/^  namespace:/d' $base/config.yaml >$sidecar/config.yaml
 sed -e '/^  namespace:/d' -e '/^  selector:/{n;s/winnow$/argocd-server/;}' $base/services.yaml >$sidecar/services.yaml
 

@@ -149,7 +149,15 @@ spec:
           value: /var/cache/winnow
         - name: WINNOW_CACHE_SIZE
           value: 2Gi
-        image: winnow:latest
+        - name: WINNOW_ARGOCD_REDIS_URL
+          value: redis://argocd-redis:6379
+        - name: WINNOW_ARGOCD_REDIS_PASSWORD
+          valueFrom:
+            secretKeyRef:
+              key: auth
+              name: argocd-redis
+              optional: true
+        image: winnow:v0.2.0
         imagePullPolicy: IfNotPresent
         lifecycle:
           preStop:
@@ -225,5 +233,52 @@ spec:
   podSelector:
     matchLabels:
       app.kubernetes.io/name: winnow
+  policyTypes:
+  - Ingress
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  labels:
+    app.kubernetes.io/name: winnow
+  name: winnow-redis
+  namespace: argocd
+spec:
+  ingress:
+  - from:
+    - podSelector:
+        matchExpressions:
+        - key: app.kubernetes.io/name
+          operator: In
+          values:
+          - winnow
+          - argocd-server
+          - argocd-repo-server
+          - argocd-application-controller
+    - podSelector:
+        matchExpressions:
+        - key: app.kubernetes.io/component
+          operator: NotIn
+          values:
+          - dex-server
+          - applicationset-controller
+          - notifications-controller
+          - commit-server
+        matchLabels:
+          app.kubernetes.io/part-of: argocd
+    ports:
+    - port: 6379
+  - from:
+    - namespaceSelector: {}
+    ports:
+    - port: 9101
+    - port: 9121
+  podSelector:
+    matchExpressions:
+    - key: app.kubernetes.io/name
+      operator: In
+      values:
+      - argocd-redis
+      - argocd-redis-ha-haproxy
   policyTypes:
   - Ingress

@@ -36,7 +36,7 @@ func installs(t *testing.T, namespace string) map[string]string {
 	all := map[string]string{
 		"base":                 overlay(base),
 		"sidecar":              overlay(server, "sidecar"),
-		"sidecar with all":     overlay(server, "sidecar", "monitoring", "shadow", "teardown-guard"),
+		"sidecar with all":     overlay(server, "sidecar", "monitoring", "shadow", "sync-gate", "teardown-guard"),
 		"sidecar in the chart": helm("testdata/argo-cd", "--values", "helm/argo-cd-values.yaml"),
 		"chart":                helm(chart),
 		"chart with all":       helm(chart, "--values", "testdata/everything.yaml"),
@@ -48,7 +48,8 @@ func installs(t *testing.T, namespace string) map[string]string {
 	var components []string
 	for _, entry := range entries {
 		if name := entry.Name(); name != "sidecar" {
-			all[name], components = overlay(base, name), append(components, name)
+			all[name] = overlay(base, name)
+			components = append(components, name)
 			if all[name] == all["base"] {
 				t.Errorf("the component %s changes nothing", name)
 			}
@@ -94,6 +95,10 @@ func TestThePartsOfEachInstallFitTogether(t *testing.T) {
 			if sidecar := len(pod.Spec.Containers) > 1; sidecar != (winnow.ReadinessProbe == nil) {
 				t.Errorf("sidecar: %t, with the readiness probe %v", sidecar, winnow.ReadinessProbe)
 			}
+			if want := "winnow:" + appVersion(t); winnow.Image != want {
+				t.Errorf("the image is %s, want %s", winnow.Image, want)
+			}
+			checkReuse(t, stream, pod)
 			checkServices(t, stream, pod.Labels, winnow)
 			checkSettings(t, stream, name == "shadow" || strings.HasSuffix(name, "with all"))
 		})
@@ -144,8 +149,10 @@ func checkSettings(t *testing.T, stream string, shadow bool) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if policy := strings.Contains(stream, "kind: ValidatingAdmissionPolicy"); s.TeardownGuard != policy {
-		t.Errorf("teardown-guard: %t, but its policy: %t", s.TeardownGuard, policy)
+	for policy, on := range map[string]bool{"winnow-teardown": s.TeardownGuard, "winnow-sync-gate": s.SyncGate} {
+		if installed := strings.Contains(stream, "policyName: "+policy); on != installed {
+			t.Errorf("%s is installed: %t, but its setting is on: %t", policy, installed, on)
+		}
 	}
 	if s.Shadow != shadow {
 		t.Errorf("shadow mode: %t, want %t", s.Shadow, shadow)
@@ -154,9 +161,21 @@ func checkSettings(t *testing.T, stream string, shadow bool) {
 
 func TestTheSchemaRefusesMistakes(t *testing.T) {
 	t.Parallel()
-	for _, value := range []string{"replica=2", "settings.mode=shade", "settings.log-level=info", "settings.max-inflight-syncs=0", "redis.url=redis:6379"} {
+	for _, value := range []string{
+		"replica=2", "settings.mode=shade", "settings.log-level=info", "settings.max-inflight-syncs=0", "redis.url=redis:6379",
+		"argocdRedis.url=redis:6379", "settings.reuse-manifests-for=60", "settings.reuse-manifests-for=1d", "settings.sync-gate=true",
+	} {
 		if _, stderr, err := try("", "helm", "template", chart, "--set", value); err == nil || !strings.Contains(stderr, "schema") {
 			t.Errorf("--set %s: %v, %q; want the schema to refuse it", value, err, stderr)
 		}
+	}
+}
+
+func TestTheChartPassesSettingsOnAsWinnowReadsThem(t *testing.T) {
+	t.Parallel()
+	stream := run(t, "helm", "template", chart, "--set", "settings.reuse-manifests-for=0,settings.public-status=true,settings.plugin-tools=sops=helm")
+	s, err := settings.Default().With(objects[corev1.ConfigMap](t, stream, "ConfigMap")[0].Data)
+	if err != nil || s.ReuseFor != 0 || !s.PublicStatus {
+		t.Errorf("got %+v, %v", s, err)
 	}
 }

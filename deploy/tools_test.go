@@ -16,7 +16,9 @@ import (
 func try(stdin, program string, args ...string) (stdout, stderr string, err error) {
 	var out, errs strings.Builder
 	cmd := exec.Command(program, args...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(stdin), &out, &errs
+	cmd.Stdin = strings.NewReader(stdin)
+	cmd.Stdout = &out
+	cmd.Stderr = &errs
 	err = cmd.Run()
 	return out.String(), errs.String(), err
 }

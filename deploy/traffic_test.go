@@ -56,8 +56,9 @@ func startBusyWinnow(t *testing.T) (w *lab.Winnow, push func()) {
 		fmt.Sprintf(application, "narrow", served, before, "argocd.argoproj.io/manifest-generate-paths: a.yaml") +
 		fmt.Sprintf(application, "held", served, before, "winnow/sync: auto, winnow/depends-on: absent") +
 		fmt.Sprintf(application, "unreachable", missing, before, ""))
+	redis := "redis://" + lab.StartRedis(t).Address
 	w = lab.StartWinnow(t, lab.Binary(t), "serve", "--kubeconfig", c.KubeconfigOf("argocd", "winnow"), "--upstream", git.URL,
-		"--redis-url", "redis://"+lab.StartRedis(t).Address, "--refresh-timeout", "200ms")
+		"--redis-url", redis, "--argocd-redis-url", redis, "--refresh-timeout", "200ms")
 
 	return w, func() {
 		after, err := repo.Commit("main", gitserver.Files{"changed/b.yaml": text, "narrow/b.yaml": text})

@@ -1,5 +1,6 @@
-# Sends webhooks to winnow and leaves the rest of the host to Argo CD's own Ingress.
-# Give it that Ingress's class, host and certificate. With server.rootpath, put it before the path.
+# A second Ingress that sends webhooks and the status pages to winnow, and leaves the rest of the host
+# to Argo CD's own. Not every controller merges two Ingresses for one host, so prefer patches/ingress.yaml.
+# Give it that Ingress's class, host and certificate. With server.rootpath, put that before each path.
 apiVersion: networking.k8s.io/v1
 kind: Ingress
 metadata:
@@ -16,6 +17,14 @@ spec:
         paths:
           - path: /api/webhook
             pathType: Exact
+            backend:
+              service:
+                name: winnow
+                port:
+                  name: http
+          # Until public-status is on, winnow passes this on to argocd-server.
+          - path: /winnow
+            pathType: Prefix
             backend:
               service:
                 name: winnow

@@ -5,12 +5,22 @@ server:
   extraContainers:
     # No probes: a container that is unready or restarting takes the Argo CD UI out of service.
     - name: winnow
-      image: winnow:latest
+      image: winnow:v0.2.0
       imagePullPolicy: IfNotPresent
       args: [serve]
       env:
         - name: WINNOW_CACHE_DIR
           value: /var/cache/winnow
+        # Reuse. argocd-server's pods may already reach this Redis, so no NetworkPolicy is added.
+        - name: WINNOW_ARGOCD_REDIS_URL
+          value: 'redis://{{ include "argo-cd.redis.server" . }}'
+        - name: WINNOW_ARGOCD_REDIS_PASSWORD
+          valueFrom:
+            secretKeyRef:
+              name: argocd-redis
+              key: auth
+              optional: true
+        # The sidecars act as one through the same Redis.
         - name: WINNOW_REDIS_URL
           value: 'redis://{{ include "argo-cd.redis.server" . }}'
         - name: WINNOW_REDIS_PASSWORD

@@ -5,9 +5,11 @@ extraArgs: [--poll-interval=30s]
 extraEnv: [{name: WINNOW_LOGFORMAT, value: text}]
 extraVolumes: [{name: ca, configMap: {name: ca}}]
 extraVolumeMounts: [{name: ca, mountPath: /etc/redis-ca}]
+argocdRedis: {url: "rediss://argocd-redis:6379", username: winnow, caSecret: {name: redis-tls}}
 replicas: 3
 redis: {url: "redis://argocd-redis:6379", networkPolicy: true}
 anyNamespace: true
+syncGate: true
 teardownGuard: true
 monitoring: {serviceMonitor: true, alerts: true, dashboard: true, labels: {release: prometheus}}
 podAnnotations: {example.com/note: "1"}

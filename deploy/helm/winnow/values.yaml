@@ -2,7 +2,8 @@
 
 image:
   repository: winnow
-  tag: latest
+  # Empty: the chart's appVersion.
+  tag: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
@@ -18,9 +19,28 @@ extraEnv: []
 extraVolumes: []
 extraVolumeMounts: []
 
+# Argo CD's own Redis, in which winnow reuses the manifests of the apps that a push skips.
+# winnow starts even if the host or the password's Secret does not exist; `winnow doctor` says if reuse works.
+argocdRedis:
+  # The host is redis.server in argocd-cmd-params-cm. Empty: no reuse.
+  url: redis://argocd-redis:6379
+  username: ""
+  # An empty name means no password.
+  passwordSecret:
+    name: argocd-redis
+    key: auth
+  # For rediss://, when the system's roots do not sign Redis's certificate.
+  caSecret:
+    name: ""
+    key: ca.crt
+  # Admit winnow to that Redis, and Argo CD's own pods with it. Turn it off if no
+  # NetworkPolicy guards that Redis and other programs use it.
+  networkPolicy: true
+
 # More than one replica needs redis.url, or each repeats the work of the others.
 replicas: 1
 
+# The Redis through which replicas act as one.
 redis:
   # Argo CD's own is redis://argocd-redis:6379. Empty: state stays in memory.
   url: ""
@@ -28,11 +48,14 @@ redis:
   passwordSecret:
     name: argocd-redis
     key: auth
-  # Admit winnow to Argo CD's Redis. Set it only if a NetworkPolicy already guards that Redis.
+  # Make the NetworkPolicy of argocdRedis even where reuse is off.
   networkPolicy: false
 
 # Grant access to Applications and ApplicationSets in every namespace.
 anyNamespace: false
+
+# Hold the auto-sync of an app with an ordering annotation until its dependencies are ready. Needs Kubernetes 1.30.
+syncGate: false
 
 # Refuse to delete an Application that has dependents. Needs Kubernetes 1.30.
 teardownGuard: false

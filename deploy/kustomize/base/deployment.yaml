@@ -21,7 +21,7 @@ spec:
       enableServiceLinks: false
       containers:
         - name: winnow
-          image: "winnow:latest"
+          image: "winnow:v0.2.0"
           imagePullPolicy: IfNotPresent
           args:
             - serve
@@ -31,6 +31,14 @@ spec:
               value: /var/cache/winnow
             - name: WINNOW_CACHE_SIZE
               value: "2Gi"
+            - name: WINNOW_ARGOCD_REDIS_URL
+              value: "redis://argocd-redis:6379"
+            - name: WINNOW_ARGOCD_REDIS_PASSWORD
+              valueFrom:
+                secretKeyRef:
+                  name: argocd-redis
+                  key: auth
+                  optional: true
           ports:
             - name: winnow
               containerPort: 8090

@@ -7,3 +7,4 @@ resources:
   - deployment.yaml
   - services.yaml
   - network-policy.yaml
+  - redis-network-policy.yaml

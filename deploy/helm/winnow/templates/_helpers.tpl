@@ -27,3 +27,12 @@ labels:
 {{- toYaml . | nindent 2 }}
 {{- end }}
 {{- end }}
+
+{{/* A password from a Secret's key. It is optional, since winnow can work without either Redis but not without its pod. */}}
+{{- define "winnow.password" -}}
+valueFrom:
+  secretKeyRef:
+    name: {{ .name }}
+    key: {{ .key }}
+    optional: true
+{{- end }}

@@ -1,4 +1,7 @@
 {{- $settings := deepCopy .Values.settings }}
+{{- if .Values.syncGate }}
+{{- $_ := set $settings "sync-gate" "true" }}
+{{- end }}
 {{- if .Values.teardownGuard }}
 {{- $_ := set $settings "teardown-guard" "true" }}
 {{- end -}}

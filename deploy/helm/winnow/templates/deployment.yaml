@@ -1,3 +1,6 @@
+{{- /* An upgrade from v0.1.0 with --reuse-values has no argocdRedis, hence the parentheses. */ -}}
+{{- $reuse := (.Values.argocdRedis).url -}}
+{{- $ca := and $reuse ((.Values.argocdRedis).caSecret).name -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -25,7 +28,7 @@ spec:
       enableServiceLinks: false
       containers:
         - name: winnow
-          image: "{{ .Values.image.repository }}:{{ .Values.image.tag }}"
+          image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - serve
@@ -38,14 +41,28 @@ spec:
               value: /var/cache/winnow
             - name: WINNOW_CACHE_SIZE
               value: {{ .Values.cache.size | quote }}
+            {{- if $reuse }}
+            - name: WINNOW_ARGOCD_REDIS_URL
+              value: {{ $reuse | quote }}
+            {{- with .Values.argocdRedis.username }}
+            - name: WINNOW_ARGOCD_REDIS_USERNAME
+              value: {{ quote . }}
+            {{- end }}
+            {{- if (.Values.argocdRedis.passwordSecret).name }}
+            - name: WINNOW_ARGOCD_REDIS_PASSWORD
+              {{- include "winnow.password" .Values.argocdRedis.passwordSecret | nindent 14 }}
+            {{- end }}
+            {{- if $ca }}
+            - name: WINNOW_ARGOCD_REDIS_CA_FILE
+              value: /etc/winnow/argocd-redis/ca.crt
+            {{- end }}
+            {{- end }}
             {{- if .Values.redis.url }}
             - name: WINNOW_REDIS_URL
               value: {{ .Values.redis.url | quote }}
             {{- if .Values.redis.passwordSecret.name }}
             - name: WINNOW_REDIS_PASSWORD
-              valueFrom:
-                secretKeyRef:
-                  {{- toYaml .Values.redis.passwordSecret | nindent 18 }}
+              {{- include "winnow.password" .Values.redis.passwordSecret | nindent 14 }}
             {{- end }}
             {{- end }}
             {{- with .Values.extraEnv }}
@@ -88,6 +105,11 @@ spec:
               mountPath: /tmp
             - name: winnow-cache
               mountPath: /var/cache/winnow
+            {{- if $ca }}
+            - name: winnow-argocd-redis-ca
+              mountPath: /etc/winnow/argocd-redis
+              readOnly: true
+            {{- end }}
             {{- with .Values.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
@@ -99,6 +121,15 @@ spec:
         - name: winnow-cache
           emptyDir:
             sizeLimit: {{ .Values.cache.volumeSize }}
+        {{- if $ca }}
+        # Only the one key: the Secret may hold Redis's private key too.
+        - name: winnow-argocd-redis-ca
+          secret:
+            secretName: {{ quote $ca }}
+            items:
+              - key: {{ quote .Values.argocdRedis.caSecret.key }}
+                path: ca.crt
+        {{- end }}
         {{- with .Values.extraVolumes }}
         {{- toYaml . | nindent 8 }}
         {{- end }}

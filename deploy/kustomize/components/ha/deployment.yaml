@@ -16,3 +16,4 @@ spec:
                 secretKeyRef:
                   name: argocd-redis
                   key: auth
+                  optional: true

@@ -3,7 +3,6 @@ apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 resources:
   - disruption-budget.yaml
-  - redis-network-policy.yaml
 patches:
   - path: deployment.yaml
     target:

@@ -104,3 +104,23 @@ spec:
           annotations:
             summary: Shadow mode would have skipped an app in {{ $labels.repo }} that Argo CD then found changed.
             description: Find the app on the status page. Unless the cause was drift in the cluster, add the missing input to its winnow/extra-paths before you enforce.
+        - alert: WinnowReuseFailing
+          expr: min by (namespace) (winnow_reuse_up) == 0
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: winnow cannot use Argo CD's Redis, so it saves no renders.
+            description: Deployments are not affected. Run winnow doctor, and check --argocd-redis-url, the password, and the NetworkPolicy on that Redis.
+        - alert: WinnowManifestMismatch
+          # The second half is for a replica that counted one before it was first scraped.
+          expr: |
+            sum by (namespace) (
+              increase(winnow_manifest_mismatches_total[1h]) > 0
+              or (winnow_manifest_mismatches_total > 0 unless winnow_manifest_mismatches_total offset 1h)
+            )
+          labels:
+            severity: warning
+          annotations:
+            summary: An app rendered differently at two commits that winnow judged equal.
+            description: Reuse has ended for that app. Find it in winnow's warning Events. If it reads a file that winnow explain does not list, add that to its winnow/extra-paths. A chart that makes random values needs nothing.

@@ -104,11 +104,52 @@ data:
           "targets": [{"refId": "A", "expr": "max(winnow_shadow_mode{namespace=\"$namespace\"})", "instant": true}]
         },
         {
+          "id": 19,
+          "type": "stat",
+          "title": "Renders saved",
+          "description": "Cached manifests that were copied to a new commit. Each can save a render. It is an upper bound, since Argo CD's poll may pass over a commit.",
+          "gridPos": {"x": 0, "y": 4, "w": 8, "h": 4},
+          "datasource": {"type": "prometheus", "uid": "$datasource"},
+          "fieldConfig": {"defaults": {"unit": "short", "decimals": 0, "color": {"mode": "fixed", "fixedColor": "text"}}},
+          "targets": [{"refId": "A", "expr": "sum((increase(winnow_manifests_reused_total{namespace=\"$namespace\"}[$__range]) + min_over_time(winnow_manifests_reused_total{namespace=\"$namespace\"}[$__range]) unless winnow_manifests_reused_total{namespace=\"$namespace\"} offset $__range) or increase(winnow_manifests_reused_total{namespace=\"$namespace\"}[$__range]))", "instant": true}]
+        },
+        {
+          "id": 20,
+          "type": "stat",
+          "title": "Manifest mismatches",
+          "description": "Apps that rendered differently at two commits that winnow judged equal. Reuse ends for each.",
+          "gridPos": {"x": 0, "y": 8, "w": 8, "h": 4},
+          "datasource": {"type": "prometheus", "uid": "$datasource"},
+          "fieldConfig": {"defaults": {"unit": "short", "decimals": 0, "color": {"mode": "fixed", "fixedColor": "text"}}},
+          "targets": [{"refId": "A", "expr": "sum((increase(winnow_manifest_mismatches_total{namespace=\"$namespace\"}[$__range]) + min_over_time(winnow_manifest_mismatches_total{namespace=\"$namespace\"}[$__range]) unless winnow_manifest_mismatches_total{namespace=\"$namespace\"} offset $__range) or increase(winnow_manifest_mismatches_total{namespace=\"$namespace\"}[$__range]))", "instant": true}]
+        },
+        {
+          "id": 21,
+          "type": "timeseries",
+          "title": "Renders saved and apps skipped",
+          "description": "Per minute. Argo CD's poll still renders a skipped app whose manifests are not reused; winnow doctor says why they are not.",
+          "gridPos": {"x": 8, "y": 4, "w": 16, "h": 8},
+          "datasource": {"type": "prometheus", "uid": "$datasource"},
+          "fieldConfig": {"defaults": {"unit": "short", "min": 0}},
+          "targets": [
+            {
+              "refId": "A",
+              "expr": "60 * sum(rate(winnow_manifests_reused_total{namespace=\"$namespace\"}[$__rate_interval]))",
+              "legendFormat": "renders saved"
+            },
+            {
+              "refId": "B",
+              "expr": "60 * sum(rate(winnow_refreshes_skipped_total{namespace=\"$namespace\"}[$__rate_interval]))",
+              "legendFormat": "apps skipped"
+            }
+          ]
+        },
+        {
           "id": 7,
           "type": "timeseries",
           "title": "Refreshes skipped and made",
           "description": "Per minute.",
-          "gridPos": {"x": 0, "y": 4, "w": 8, "h": 8},
+          "gridPos": {"x": 0, "y": 12, "w": 8, "h": 8},
           "datasource": {"type": "prometheus", "uid": "$datasource"},
           "fieldConfig": {"defaults": {"unit": "short", "min": 0}},
           "targets": [
@@ -125,7 +166,7 @@ data:
           "type": "timeseries",
           "title": "Refreshes by reason",
           "description": "Per minute. Many not-sure mean apps whose inputs cannot be inferred: annotate them.",
-          "gridPos": {"x": 8, "y": 4, "w": 8, "h": 8},
+          "gridPos": {"x": 8, "y": 12, "w": 8, "h": 8},
           "datasource": {"type": "prometheus", "uid": "$datasource"},
           "fieldConfig": {"defaults": {"unit": "short", "min": 0}},
           "targets": [
@@ -141,7 +182,7 @@ data:
           "type": "timeseries",
           "title": "Push to refresh",
           "description": "From hearing of a push to requesting a refresh, with any wait for a slot or a dependency.",
-          "gridPos": {"x": 16, "y": 4, "w": 8, "h": 8},
+          "gridPos": {"x": 16, "y": 12, "w": 8, "h": 8},
           "datasource": {"type": "prometheus", "uid": "$datasource"},
           "fieldConfig": {"defaults": {"unit": "s", "min": 0}},
           "targets": [
@@ -162,7 +203,7 @@ data:
           "type": "timeseries",
           "title": "Webhooks",
           "description": "Per minute, by outcome.",
-          "gridPos": {"x": 0, "y": 12, "w": 8, "h": 8},
+          "gridPos": {"x": 0, "y": 20, "w": 8, "h": 8},
           "datasource": {"type": "prometheus", "uid": "$datasource"},
           "fieldConfig": {"defaults": {"unit": "short", "min": 0}},
           "targets": [
@@ -178,7 +219,7 @@ data:
           "type": "timeseries",
           "title": "Pushes by trigger",
           "description": "Per minute. Pushes found by poll had no webhook, or a late one.",
-          "gridPos": {"x": 8, "y": 12, "w": 8, "h": 8},
+          "gridPos": {"x": 8, "y": 20, "w": 8, "h": 8},
           "datasource": {"type": "prometheus", "uid": "$datasource"},
           "fieldConfig": {"defaults": {"unit": "short", "min": 0}},
           "targets": [
@@ -194,7 +235,7 @@ data:
           "type": "timeseries",
           "title": "Fallbacks",
           "description": "Pushes per minute judged without Git's diff.",
-          "gridPos": {"x": 16, "y": 12, "w": 8, "h": 8},
+          "gridPos": {"x": 16, "y": 20, "w": 8, "h": 8},
           "datasource": {"type": "prometheus", "uid": "$datasource"},
           "fieldConfig": {"defaults": {"unit": "short", "min": 0}},
           "targets": [
@@ -210,7 +251,7 @@ data:
           "type": "timeseries",
           "title": "Held applications",
           "description": "By reason. The status page shows each chain.",
-          "gridPos": {"x": 0, "y": 20, "w": 8, "h": 8},
+          "gridPos": {"x": 0, "y": 28, "w": 8, "h": 8},
           "datasource": {"type": "prometheus", "uid": "$datasource"},
           "fieldConfig": {"defaults": {"unit": "short", "min": 0}},
           "targets": [{"refId": "A", "expr": "max by (reason) (winnow_held_applications{namespace=\"$namespace\"}) > 0", "legendFormat": "{{reason}}"}]
@@ -220,7 +261,7 @@ data:
           "type": "timeseries",
           "title": "Slots",
           "description": "Work that holds a slot, and work that waits for one.",
-          "gridPos": {"x": 8, "y": 20, "w": 8, "h": 8},
+          "gridPos": {"x": 8, "y": 28, "w": 8, "h": 8},
           "datasource": {"type": "prometheus", "uid": "$datasource"},
           "fieldConfig": {"defaults": {"unit": "short", "min": 0}},
           "targets": [
@@ -235,7 +276,7 @@ data:
           "type": "timeseries",
           "title": "Unconfirmed refreshes",
           "description": "Per minute, by outcome.",
-          "gridPos": {"x": 16, "y": 20, "w": 8, "h": 8},
+          "gridPos": {"x": 16, "y": 28, "w": 8, "h": 8},
           "datasource": {"type": "prometheus", "uid": "$datasource"},
           "fieldConfig": {"defaults": {"unit": "short", "min": 0}},
           "targets": [
@@ -251,7 +292,7 @@ data:
           "type": "timeseries",
           "title": "Possible missed changes",
           "description": "Per minute: inputs that an annotation leaves out, and shadow mode's misses.",
-          "gridPos": {"x": 0, "y": 28, "w": 8, "h": 8},
+          "gridPos": {"x": 0, "y": 36, "w": 8, "h": 8},
           "datasource": {"type": "prometheus", "uid": "$datasource"},
           "fieldConfig": {"defaults": {"unit": "short", "min": 0}},
           "targets": [
@@ -272,7 +313,7 @@ data:
           "type": "timeseries",
           "title": "Git",
           "description": "Processes per minute, and repositories out of reach.",
-          "gridPos": {"x": 8, "y": 28, "w": 8, "h": 8},
+          "gridPos": {"x": 8, "y": 36, "w": 8, "h": 8},
           "datasource": {"type": "prometheus", "uid": "$datasource"},
           "fieldConfig": {"defaults": {"unit": "short", "min": 0}},
           "targets": [
@@ -289,7 +330,7 @@ data:
           "type": "timeseries",
           "title": "Memory and cache",
           "description": "For each replica. Memory leaves out git's own processes.",
-          "gridPos": {"x": 16, "y": 28, "w": 8, "h": 8},
+          "gridPos": {"x": 16, "y": 36, "w": 8, "h": 8},
           "datasource": {"type": "prometheus", "uid": "$datasource"},
           "fieldConfig": {"defaults": {"unit": "bytes", "min": 0}},
           "targets": [

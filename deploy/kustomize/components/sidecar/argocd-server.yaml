@@ -9,12 +9,22 @@ spec:
         - name: argocd-server # Named so that it stays first, for kubectl and for patches by index.
         # No probes: a container that is unready or restarting takes the Argo CD UI out of service.
         - name: winnow
-          image: winnow:latest
+          image: winnow:v0.2.0
           imagePullPolicy: IfNotPresent
           args: [serve]
           env:
             - name: WINNOW_CACHE_DIR
               value: /var/cache/winnow
+            # Reuse. argocd-server's pods may already reach this Redis, so no NetworkPolicy is added.
+            - name: WINNOW_ARGOCD_REDIS_URL
+              value: redis://argocd-redis:6379
+            - name: WINNOW_ARGOCD_REDIS_PASSWORD
+              valueFrom:
+                secretKeyRef:
+                  name: argocd-redis
+                  key: auth
+                  optional: true
+            # The sidecars act as one through the same Redis.
             - name: WINNOW_REDIS_URL
               value: redis://argocd-redis:6379
             - name: WINNOW_REDIS_PASSWORD

@@ -21,18 +21,31 @@ spec:
       expression: oldObject.metadata.namespace + '_' + oldObject.metadata.name
     - name: needed
       expression: has(params.data) && variables.key in params.data
+    - name: app
+      expression: oldObject.metadata.namespace + '/' + oldObject.metadata.name
     - name: forced
       expression: oldObject.metadata.?annotations[?'winnow/force-delete'].orValue('') == 'true'
-  validations:
+    # An ApplicationSet strips an annotation from its apps, and winnow restores a key of the list.
+    # Neither touches an annotation on the list, which names apps as winnow/depends-on does.
+    - name: forcedOnList
+      expression: >-
+        params.metadata.?annotations[?'winnow/force-delete'].orValue('').split(',').exists(name,
+        name.trim() == variables.app || params.metadata.namespace + '/' + name.trim() == variables.app)
     # An app that is already being deleted has nothing left to guard.
-    - expression: "!variables.needed || variables.forced || has(oldObject.metadata.deletionTimestamp)"
+    - name: going
+      expression: has(oldObject.metadata.deletionTimestamp)
+    # Kubernetes empties a namespace in the order of the names, and starts over at the first refusal.
+    # It would never reach a dependent that comes after its dependency.
+    - name: namespaceGoing
+      expression: namespaceObject != null && has(namespaceObject.metadata.deletionTimestamp)
+  validations:
+    - expression: "!variables.needed || variables.forced || variables.forcedOnList || variables.going || variables.namespaceGoing"
       reason: Forbidden
       messageExpression: >-
         oldObject.metadata.name + ' is needed by ' + params.data[variables.key] +
         '. Delete those first, or annotate it with winnow/force-delete=true.' +
-        ' If an ApplicationSet owns it or winnow is down, remove the key ' + variables.key +
-        ' from the ConfigMap ' + params.metadata.namespace + '/winnow-teardown,' +
-        ' or set validationActions to [Warn] in the ValidatingAdmissionPolicyBinding winnow-teardown.'
+        ' If an ApplicationSet owns it, run: kubectl -n ' + params.metadata.namespace +
+        ' annotate --overwrite configmap winnow-teardown winnow/force-delete=' + variables.app
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
