@@ -31,8 +31,8 @@ func (s *Server) frontRoutes() http.Handler {
 		})
 	})
 	r.Method(http.MethodPost, webhookPath, s.hooks)
-	r.NotFound(s.proxy.ServeHTTP)
-	r.MethodNotAllowed(s.proxy.ServeHTTP)
+	r.NotFound(s.passOn)
+	r.MethodNotAllowed(s.passOn)
 	return r
 }
 
