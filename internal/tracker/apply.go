@@ -71,32 +71,33 @@ func (t *Tracker) applyFinding(snap *snapshot, move *refMove, f *finding) choice
 
 	// A mark or a comparison since the snapshot voids what was found from the app's own commit, and brings another sweep.
 	var own *ownVerdict
+	generatedAtUnknownCommit := false
 	if r.rechecks[s] == f.recheckMark && s.compared == f.compared {
 		own = f.own
 		if f.recheckMark != 0 {
 			delete(r.rechecks, s)
 			s.argoComparesUntil = time.Time{}
 			s.recordAnswers(f.answers)
+			generatedAtUnknownCommit = s.checkGenerated(move.to)
 			t.outbox.add(s.owner)
 		}
 	}
 
 	atTip := s.owner.app != nil && s.compared == move.to.tip
 	now := situation{
-		onMove:                 f.onMove,
-		own:                    own,
-		passedOver:             f.passedOver,
-		refMoved:               move.moved(),
-		wasAtTip:               f.compared == move.to.tip,
-		atTip:                  atTip,
-		mayHaveMissedPush:      s.mayHaveMissedPush,
-		argoAboutToCompare:     snap.began.Before(s.argoComparesUntil),
-		anotherSweepFollows:    s.markedForRecheck(),
-		hardRendered:           s.refresh.hardRendered,
-		refreshedWithoutCommit: s.refresh.refreshedWithoutCommit(),
+		onMove:                   f.onMove,
+		own:                      own,
+		passedOver:               f.passedOver,
+		refMoved:                 move.moved(),
+		wasAtTip:                 f.compared == move.to.tip,
+		atTip:                    atTip,
+		generatedAtUnknownCommit: generatedAtUnknownCommit,
+		argoAboutToCompare:       snap.began.Before(s.argoComparesUntil),
+		anotherSweepFollows:      s.markedForRecheck(),
+		hardRendered:             s.refresh.hardRendered,
+		refreshedWithoutCommit:   s.refresh.refreshedWithoutCommit(),
 	}
 	s.swept = true
-	s.mayHaveMissedPush = false
 	c := choose(now)
 	if own != nil {
 		by := ruling{began: snap.clock, atTip: atTip, needsRefresh: c.need.Refresh()}

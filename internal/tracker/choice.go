@@ -14,7 +14,8 @@ type situation struct {
 	wasAtTip bool
 	atTip    bool
 
-	mayHaveMissedPush bool
+	// generatedAtUnknownCommit is set for a generator that last ran while its ref moved, or had no cursor.
+	generatedAtUnknownCommit bool
 	// argoAboutToCompare is set for a new or edited app that Argo CD has yet to compare by itself.
 	argoAboutToCompare bool
 	// anotherSweepFollows is set when the source is marked for a recheck.
@@ -49,8 +50,8 @@ func choose(s situation) choice {
 
 // byRule picks the part of the finding that speaks for the source.
 func (s situation) byRule() decide.Decision {
-	if s.mayHaveMissedPush {
-		return decide.Decision{Type: decide.Normal, Reason: decide.NotCompared, Detail: "a set records no commit, and winnow has no cursor"}
+	if s.generatedAtUnknownCommit && !s.onMove.Refresh() {
+		return decide.Decision{Type: decide.Normal, Reason: decide.NotCompared, Detail: "a set records no commit, and may have read another than the tip"}
 	}
 	// A ref that came or went counts whatever the files are.
 	refReplaced := s.onMove.Reason == decide.NewRef || s.onMove.Reason == decide.RefDeleted

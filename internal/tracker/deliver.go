@@ -5,8 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/argocd-winnow/winnow/internal/argo"
-	"github.com/argocd-winnow/winnow/internal/decide"
 	"github.com/argocd-winnow/winnow/internal/journal"
 	"github.com/argocd-winnow/winnow/internal/limits"
 	"github.com/argocd-winnow/winnow/internal/repo"
@@ -104,20 +102,6 @@ func (t *Tracker) announce(r *remote, a announcement) {
 	if r.usesGit() {
 		r.await(a)
 		r.listSoon(journal.Webhook)
-	}
-}
-
-// refreshTemplatedSets refreshes the sets whose templated generators may read one of the repositories.
-func (t *Tracker) refreshTemplatedSets(keys []repo.Key, name string, heard time.Time) {
-	for s := range t.templated {
-		url := s.owner.set.Generators[s.index].RepoURL
-		key := repo.KeyOf(url)
-		if !argo.Templated(url) && !slices.Contains(keys, key) && !key.EndsWith(name) {
-			continue
-		}
-		// Its inputs are not sure, so the empty diff gives that reason.
-		why := decide.Source(s.inputs, decide.Changed(nil), t.rules.decide)
-		t.request(s, pendingRefresh{Decision: why, pushSize: len(t.templated), heard: heard})
 	}
 }
 

@@ -80,6 +80,10 @@ func (s *trackedSource) refreshToSave() decide.Type {
 		// Only this process saw Argo CD move the app, and Git cannot check that move now.
 		return decide.Hard
 	}
+	if s.generatedAfter != nil {
+		// The stored cursor may pass the commit that it read.
+		return decide.Normal
+	}
 	ruleApplies := s.owner.app != nil && s.ref != nil && s.ref.remote.gitAvailable()
 	kind := decide.Skip
 	for _, p := range s.refresh.unfinished() {

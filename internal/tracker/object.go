@@ -57,6 +57,16 @@ func (o *object) refreshable(yield func(*trackedSource) bool) {
 	}
 }
 
+// refreshing reports whether Argo CD has a refresh of the object.
+func (o *object) refreshing() bool {
+	for s := range o.refreshable {
+		if s.refresh.phase == sent {
+			return true
+		}
+	}
+	return false
+}
+
 // source returns the tracked source with an index, or nil.
 func (o *object) source(index int) *trackedSource {
 	for _, s := range o.sources {
@@ -259,30 +269,12 @@ func (t *Tracker) reportInvalidAnnotation(o *object, sources []*trackedSource) {
 	}
 }
 
-func (t *Tracker) generatorsOf(o *object) []*trackedSource {
-	var sources []*trackedSource
-	for index := range o.set.Generators {
-		generator := &o.set.Generators[index]
-		s := &trackedSource{owner: o, index: index, inputs: []inputs.SourceInputs{inputs.Generator(generator)}}
-		if !generator.Floating() {
-			if generator.Target().Pinned() {
-				continue
-			}
-			s.ref = t.trackRef(t.grant(o, generator.RepoURL), generator.Target())
-			// A set records no commit. Until its ref has a cursor, nothing shows whether a push came after it last looked.
-			s.mayHaveMissedPush = !s.ref.cursor.known
-		}
-		sources = append(sources, s)
-	}
-	return sources
-}
-
 // replaceSources swaps an object's sources. The new ones take over what the old ones had pending.
 func (t *Tracker) replaceSources(o *object, sources []*trackedSource) {
 	old := o.sources
 	for _, s := range sources {
 		if predecessor := o.source(s.index); predecessor != nil {
-			s.inherit(predecessor)
+			t.inherit(s, predecessor)
 		}
 	}
 	o.sources = sources

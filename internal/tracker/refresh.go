@@ -42,6 +42,11 @@ func (t *Tracker) Begin(key argo.Key) (Request, bool) {
 		}
 	}
 	req.Type = string(req.Decision.Type)
+	for _, s := range o.sources {
+		if o.set != nil && s.ref != nil {
+			s.noteGenerated(s.ref.cursor)
+		}
+	}
 	return req, true
 }
 
@@ -79,6 +84,12 @@ func (t *Tracker) forEachSent(key argo.Key, do func(*trackedSource)) {
 	for s := range o.refreshable {
 		if s.refresh.phase == sent {
 			do(s)
+		}
+	}
+	// Git is asked whether a set's refs moved while it was refreshed.
+	for _, s := range o.sources {
+		if s.generatedAfter != nil {
+			t.recheck(s)
 		}
 	}
 }

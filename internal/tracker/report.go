@@ -160,17 +160,3 @@ func (t *Tracker) conclude(rep *pushReport) {
 		t.record(rep)
 	}
 }
-
-// addExternalSets adds the sets whose pull-request, SCM or plugin generator may
-// now give another commit. Argo CD alone refreshes their apps for any push, and
-// that makes the ApplicationSet controller look. A skip would leave them to its 30-minute poll.
-func (t *Tracker) addExternalSets(rep *pushReport) {
-	why := decide.Decision{Type: decide.Normal, Reason: decide.ExternalGenerator, Detail: "a ref that its apps follow has moved"}
-	for _, ref := range rep.refs {
-		for key := range ref.ownerSets {
-			if o := t.objects[key]; o != nil && o.set.External {
-				rep.add(o.itself(), choice{verdict: why, need: why}, "")
-			}
-		}
-	}
-}

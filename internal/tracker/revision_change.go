@@ -28,6 +28,10 @@ func filteredByArgo(all []inputs.SourceInputs) bool {
 	return slices.ContainsFunc(all, func(in inputs.SourceInputs) bool { return len(in.ArgoPaths) > 0 })
 }
 
+func sameArgoPaths(a, b []inputs.SourceInputs) bool {
+	return slices.EqualFunc(a, b, func(a, b inputs.SourceInputs) bool { return slices.Equal(a.ArgoPaths, b.ArgoPaths) })
+}
+
 func (s *trackedSource) addRevisionChange(change revisionChange) {
 	if change.from == change.to || !repo.IsCommit(change.from) || !repo.IsCommit(change.to) {
 		return

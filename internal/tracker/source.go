@@ -39,8 +39,11 @@ type trackedSource struct {
 	firstCompared string
 	// argoComparesUntil is set while Argo CD gets time to compare a new or edited app by itself.
 	argoComparesUntil time.Time
-	// mayHaveMissedPush marks a generator that came before its ref had a cursor.
-	mayHaveMissedPush bool
+	// generatedAfter is set for a generator that has run since Git was last asked.
+	// A set records no commit, so all that is known is that it read this cursor's or
+	// a later one. If the next listing shows another tip, it may have read one in
+	// between, which no diff from the cursor accounts for, and it is refreshed.
+	generatedAfter *cursor
 	// changes are Argo CD's moves of the app that Git has yet to check.
 	changes []revisionChange
 	queries []inputsQuery
@@ -160,11 +163,10 @@ func (t *Tracker) recompared(s *trackedSource, compared string, foundChanged boo
 }
 
 // inherit takes over from the source that had this place before the object was edited.
-func (s *trackedSource) inherit(old *trackedSource) {
+func (t *Tracker) inherit(s, old *trackedSource) {
 	sameRef := s.ref != nil && s.ref == old.ref
 	if sameRef {
 		s.firstCompared = old.firstCompared
-		s.mayHaveMissedPush = s.mayHaveMissedPush || old.mayHaveMissedPush
 		s.changes = old.changes
 		s.addRevisionChange(revisionChange{from: old.compared, to: s.compared})
 	}
@@ -172,6 +174,15 @@ func (s *trackedSource) inherit(old *trackedSource) {
 	s.refresh.inherit(&old.refresh, ruleWillFindIt)
 	if s.compared != old.compared {
 		s.refresh.recompared(s.compared)
+	}
+	// Whether Argo CD passed over a change depends on the annotation that it had then, which is gone.
+	unchecked := len(old.changes) > 0 || s.compared != old.compared || old.refresh.hardInFlight()
+	if sameRef && unchecked && filteredByArgo(old.inputs) && !sameArgoPaths(old.inputs, s.inputs) {
+		t.request(s, pendingRefresh{pushSize: 1, Decision: decide.Decision{
+			Type:   decide.Hard,
+			Reason: decide.NotSure,
+			Detail: "its manifest-generate-paths changed before Git had checked Argo CD's last comparison",
+		}})
 	}
 }
 
@@ -182,9 +193,7 @@ func (t *Tracker) enter(s *trackedSource) {
 		return
 	}
 	s.ref.add(s)
-	if s.owner.app != nil || s.mayHaveMissedPush {
-		t.recheck(s)
-	}
+	t.recheck(s)
 }
 
 // leave undoes enter.

@@ -126,15 +126,19 @@ func (w *world) configure(values map[string]string) {
 
 // add creates an app in apps/NAME that is deployed at the tip. Annotations come as key, value.
 func (w *world) add(name string, annotations ...string) *app {
+	return w.addAt(name, "apps/"+name, annotations...)
+}
+
+func (w *world) addAt(name, dir string, annotations ...string) *app {
 	tip := w.git.tip()
 	a := &app{notes: map[string]string{}, delay: 200 * time.Millisecond, proven: tip}
 	for i := 0; i < len(annotations); i += 2 {
 		a.notes[annotations[i]] = annotations[i+1]
 	}
 	a.Key, a.UID, a.Project = argo.Key{Namespace: "argocd", Name: name}, name, "default"
-	a.Sources = []argo.Source{{RepoURL: repoURL, Path: "apps/" + name, TargetRevision: "main"}}
+	a.Sources = []argo.Source{{RepoURL: repoURL, Path: dir, TargetRevision: "main"}}
 	a.Status = argo.Status{Sync: argo.Synced, Health: argo.Healthy, Revisions: []string{tip}, Current: true, ReconciledAt: now()}
-	a.rendered = w.git.at(tip).inputs("apps/" + name)
+	a.rendered = w.git.at(tip).inputs(dir)
 	a.live, a.Status.Last = a.rendered, &argo.Attempt{Phase: argo.Succeeded, Automated: true, SameSources: true, Revisions: []string{tip}, StartedAt: now(), FinishedAt: now()}
 	a.Automated = a.notes[argo.SyncAnnotation] == ""
 	if !a.Automated {
