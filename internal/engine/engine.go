@@ -17,6 +17,7 @@ import (
 	"github.com/argocd-winnow/winnow/internal/kube"
 	"github.com/argocd-winnow/winnow/internal/metrics"
 	"github.com/argocd-winnow/winnow/internal/mirror"
+	"github.com/argocd-winnow/winnow/internal/reuse"
 	"github.com/argocd-winnow/winnow/internal/settings"
 	"github.com/argocd-winnow/winnow/internal/tracker"
 	"github.com/argocd-winnow/winnow/internal/webhook"
@@ -67,6 +68,8 @@ type Engine struct {
 	tracker *tracker.Tracker
 	// dispatcher is nil in shadow mode.
 	dispatcher *dispatch.Dispatcher
+	// copier is nil without Argo CD's Redis.
+	copier *reuse.Copier
 
 	unobserve func()
 	cancel    context.CancelFunc
@@ -99,6 +102,8 @@ func Start(cfg Config) *Engine {
 		Saved:     cfg.Saved,
 	})
 
+	e.copier = newCopier(cfg, j, e.tracker, shadow)
+
 	// A follower counts as caught up, and this replica may have been one.
 	cfg.Metrics.IndexSynced.Set(0)
 	e.unobserve = cfg.View.Observe(e.tracker)
@@ -108,6 +113,9 @@ func Start(cfg Config) *Engine {
 	e.running.Go(func() { e.tracker.Run(ctx) })
 	if e.dispatcher != nil {
 		e.running.Go(func() { e.dispatcher.Run(ctx, e.tracker) })
+	}
+	if e.copier != nil {
+		e.running.Go(func() { e.copier.Run(ctx) })
 	}
 	e.running.Go(func() {
 		select {
@@ -133,10 +141,27 @@ func newDispatcher(cfg Config, j *journal.Journal) *dispatch.Dispatcher {
 	})
 }
 
+func newCopier(cfg Config, j *journal.Journal, t *tracker.Tracker, shadow bool) *reuse.Copier {
+	if cfg.ArgoRedis == nil {
+		return nil
+	}
+	return reuse.New(reuse.Config{
+		Redis:      cfg.ArgoRedis,
+		SameInputs: t.SameInputs,
+		Policy:     cfg.Policy,
+		Settings:   cfg.Settings,
+		Journal:    j,
+		Shadow:     shadow,
+	})
+}
+
 // notify passes the tracker's updates on to the later stages.
 func (e *Engine) notify(update tracker.Update) {
 	if e.dispatcher != nil {
 		e.dispatcher.Notify(update)
+	}
+	if e.copier != nil {
+		e.copier.Notify(update)
 	}
 }
 
@@ -162,6 +187,9 @@ func (e *Engine) Reconfigure() {
 	e.tracker.Reconfigure()
 	if e.dispatcher != nil {
 		e.dispatcher.Reconfigure()
+	}
+	if e.copier != nil {
+		e.copier.Reconfigure()
 	}
 }
 
