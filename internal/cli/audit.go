@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"io"
 
@@ -9,10 +10,16 @@ import (
 	"github.com/argocd-winnow/winnow/internal/offline"
 )
 
+type auditCommand struct {
+	clone  cloneFlags
+	checks checkFlags
+	rev    string
+	brief  bool
+	output outputFormat
+}
+
 func newAudit() *cobra.Command {
-	var flags cloneFlags
-	var rev string
-	var brief bool
+	a := &auditCommand{output: "text"}
 	cmd := &cobra.Command{
 		Use:   "audit",
 		Short: "Show each app's inputs, and check its path annotations against them",
@@ -21,20 +28,52 @@ func newAudit() *cobra.Command {
 		Example: "  winnow audit --apps apps/ --repo . --brief",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return flags.withScope(cmd, func(scope *offline.Scope) error {
-				audit, err := scope.Audit(cmd.Context(), rev)
-				if err == nil {
-					err = flags.output.write(cmd, audit, func(w io.Writer) error { return audit.WriteText(w, brief) })
-				}
-				if err == nil && audit.Count(offline.Narrow) > 0 {
-					err = fmt.Errorf("the annotation is too narrow on %d of %d apps", audit.Count(offline.Narrow), len(audit.Apps))
-				}
+			if err := a.checks.validate(); err != nil {
 				return err
-			})
+			}
+			return a.clone.withScope(cmd, func(scope *offline.Scope) error { return a.run(cmd, scope) })
 		},
 	}
-	flags.addFlags(cmd)
-	cmd.Flags().StringVar(&rev, "rev", "", "commit to read (default: --ref if given, or else HEAD)")
-	cmd.Flags().BoolVar(&brief, "brief", false, "in text, show only the apps and inputs that need attention")
+	a.clone.addFlags(cmd)
+	a.clone.addPluginFlag(cmd)
+	a.checks.addFlags(cmd)
+	flags := cmd.Flags()
+	flags.StringVar(&a.rev, "rev", "", "commit to read (default: --ref if given, or else HEAD)")
+	flags.BoolVar(&a.brief, "brief", false, "in text, show only the apps and inputs that need attention")
+	flags.VarP(&a.output, "output", "o", "text or json")
 	return cmd
+}
+
+func (a *auditCommand) run(cmd *cobra.Command, scope *offline.Scope) error {
+	audit, err := scope.Audit(cmd.Context(), a.rev)
+	if err != nil {
+		return err
+	}
+	report := struct {
+		*offline.Audit
+		Unexpanded []offline.Unexpanded `json:"unexpanded,omitempty"`
+	}{audit, scope.Fleet.Unexpanded}
+	if err := a.output.write(cmd, report, func(w io.Writer) error { return audit.WriteText(w, a.brief) }); err != nil {
+		return err
+	}
+	return errors.Join(checkAnnotations(audit), a.checkStrictly(cmd, scope.Fleet))
+}
+
+// checkAnnotations fails when an annotation can hide a change from Argo CD.
+func checkAnnotations(audit *offline.Audit) error {
+	if narrow := audit.Count(offline.Narrow); narrow > 0 {
+		return fmt.Errorf("the annotation is too narrow on %d of %d apps", narrow, len(audit.Apps))
+	}
+	return nil
+}
+
+func (a *auditCommand) checkStrictly(cmd *cobra.Command, fleet *offline.Fleet) error {
+	if !a.checks.strict {
+		return nil
+	}
+	graph, err := a.checks.graph(cmd, &a.clone.apps, fleet)
+	if err != nil {
+		return err
+	}
+	return a.checks.check(cmd, fleet, graph)
 }

@@ -1,75 +1,45 @@
 package cli
 
 import (
-	"cmp"
-	"context"
+	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/argocd-winnow/winnow/internal/access"
 	"github.com/argocd-winnow/winnow/internal/humanize"
-	"github.com/argocd-winnow/winnow/internal/kube"
+	"github.com/argocd-winnow/winnow/internal/mirror"
+	"github.com/argocd-winnow/winnow/internal/offline"
+	"github.com/argocd-winnow/winnow/internal/offline/appset"
 	"github.com/argocd-winnow/winnow/internal/order"
-	"github.com/argocd-winnow/winnow/internal/settings"
 )
 
-const crossProjectFlag = "cross-project-dependencies"
+type graphCommand struct {
+	clone  cloneFlags
+	checks checkFlags
+	output string
+}
 
 func newGraph() *cobra.Command {
-	var source appSource
-	var output, crossProject string
+	g := &graphCommand{}
 	cmd := &cobra.Command{
 		Use:   "graph",
 		Short: "Print the order in which apps roll out",
-		Long:  "Print the order in which apps roll out, from files or the cluster. It fails on a cycle, after printing.",
+		Long: "Print the order in which apps roll out, from files or the cluster. It fails on a cycle, after printing.\n" +
+			"It needs a clone only for the Git generators of ApplicationSets in files.",
 		Example: "  winnow graph --apps apps/\n" +
 			"  winnow graph --output dot | dot -Tsvg > order.svg",
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			render := map[string]func(*order.Graph) string{"text": (*order.Graph).Text, "mermaid": (*order.Graph).Mermaid, "dot": (*order.Graph).DOT}[output]
-			if render == nil {
-				return fmt.Errorf("--output is text, mermaid or dot, not %q", output)
-			}
-			pairs, err := settings.ParseProjectPairs(crossProject)
-			if err != nil {
-				return fmt.Errorf("--%s: %w", crossProjectFlag, err)
-			}
-			apps, sets, err := source.load(cmd)
-			if err != nil {
-				return err
-			}
-			if source.path != "" && len(sets) > 0 {
-				warnTo(cmd)("ApplicationSets in files are not expanded, so their apps are left out; read the cluster, or add the output of argocd appset generate")
-			}
-			config, err := graphConfig(cmd, &source)
-			if err != nil {
-				return err
-			}
-			// The flag wins here, unlike in serve, so that a change can be tried before it is made.
-			if text, set := config.ConfigMaps[kube.SettingsConfigMap][crossProjectFlag]; set && !cmd.Flags().Changed(crossProjectFlag) {
-				if pairs, err = settings.ParseProjectPairs(text); err != nil {
-					warnTo(cmd)(fmt.Sprintf("ignoring %s in %s: %v", crossProjectFlag, kube.SettingsConfigMap, err))
-				}
-			}
-			graph := order.Build(apps, order.Rules{Cluster: access.New(config).Cluster, Allows: pairs.Allows, Namespace: config.Namespace})
-			if _, err := io.WriteString(cmd.OutOrStdout(), render(graph)); err != nil {
-				return err
-			}
-			if len(graph.Cycles) > 0 {
-				return fmt.Errorf("dependency cycle: %s", humanize.Printable(strings.Join(graph.Cycles, "; ")))
-			}
-			return nil
-		},
+		RunE: func(cmd *cobra.Command, _ []string) error { return g.run(cmd) },
 	}
-	source.addFlags(cmd)
+	g.clone.addFlags(cmd)
+	g.checks.addFlags(cmd)
+	g.checks.addGateFlag(cmd)
 	flags := cmd.Flags()
-	flags.StringVarP(&output, "output", "o", "text", "text, mermaid or dot; --format is the same")
-	flags.StringVar(&crossProject, crossProjectFlag, "", "FROM:TO pairs of AppProjects (globs) whose apps may depend on each other's (default: the cluster's "+kube.SettingsConfigMap+", without --apps)")
+	flags.StringVarP(&g.output, "output", "o", "text", "json, text, mermaid or dot; --format is the same")
 	flags.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 		if name == "format" {
 			return "output"
@@ -79,23 +49,80 @@ func newGraph() *cobra.Command {
 	return cmd
 }
 
-// graphConfig returns as much of Argo CD's configuration as can be read, which for files is none.
-func graphConfig(cmd *cobra.Command, source *appSource) (*kube.Config, error) {
-	if source.path != "" {
-		return &kube.Config{Namespace: cmp.Or(source.cluster.Namespace, "argocd")}, nil
+func (g *graphCommand) run(cmd *cobra.Command) error {
+	if !slices.Contains([]string{"json", "text", "mermaid", "dot"}, g.output) {
+		return fmt.Errorf("--output is json, text, mermaid or dot, not %q", g.output)
 	}
-	client, err := kube.Connect(source.cluster)
+	if err := g.checks.validate(); err != nil {
+		return err
+	}
+	fleet, err := g.fleet(cmd)
+	if err != nil {
+		return err
+	}
+	graph, err := g.checks.graph(cmd, &g.clone.apps, fleet)
+	if err != nil {
+		return err
+	}
+	if err := g.write(cmd, fleet, graph); err != nil {
+		return err
+	}
+	fleet.Warn(warnTo(cmd))
+	err = g.checks.check(cmd, fleet, graph)
+	if len(graph.Cycles) > 0 {
+		return fmt.Errorf("dependency cycle: %s", humanize.Printable(strings.Join(graph.Cycles, "; ")))
+	}
+	return err
+}
+
+// fleet reads the apps, and opens the clone only if a set needs it.
+func (g *graphCommand) fleet(cmd *cobra.Command) (*offline.Fleet, error) {
+	ctx := cmd.Context()
+	opts, err := g.clone.options(cmd)
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(cmd.Context(), 30*time.Second)
-	defer cancel()
-	config, _ := kube.ReadConfig(ctx, client)
-	if config.Secrets == nil {
-		warnTo(cmd)("cannot read the cluster Secrets, so a destination's name and its server count as two clusters")
+	objects, err := g.clone.apps.load(cmd)
+	if err != nil {
+		return nil, err
 	}
-	if config.ConfigMaps == nil && !cmd.Flags().Changed(crossProjectFlag) {
-		warnTo(cmd)("cannot read " + kube.SettingsConfigMap + "; pass --" + crossProjectFlag + " if it sets that")
+	withoutClone := offline.FleetWithoutClone(ctx, objects, errors.New("its Git generator needs a clone; pass --repo"))
+	if !slices.ContainsFunc(objects.Sets, func(set *appset.Set) bool { return !set.IsLive() && len(set.Generators) > 0 }) {
+		return withoutClone, ctx.Err()
 	}
-	return config, nil
+	// This command is run from anywhere, so the current directory counts only if its origin is a repository of the apps.
+	asked := cmd.Flags().Changed("repo") || opts.RepoURL != ""
+	clone, err := mirror.Open(ctx, g.clone.dir)
+	if err != nil && asked {
+		return nil, fmt.Errorf("--repo: %w", err)
+	}
+	if err != nil {
+		return withoutClone, ctx.Err()
+	}
+	defer clone.Close()
+	if !asked && !withoutClone.Uses(opts.Infer.Aliases.Keys([]string{clone.Origin(ctx)})) {
+		return withoutClone, ctx.Err()
+	}
+	return offline.FleetInClone(ctx, clone, objects, opts)
+}
+
+func (g *graphCommand) write(cmd *cobra.Command, fleet *offline.Fleet, graph *order.Graph) error {
+	if g.output == "json" {
+		report := struct {
+			*order.Report
+			Unexpanded []offline.Unexpanded `json:"unexpanded,omitempty"`
+		}{graph.Report(), fleet.Unexpanded}
+		format := outputFormat("json")
+		return format.write(cmd, report, nil)
+	}
+	text := graph.Text
+	if g.output != "text" {
+		text = map[string]func() string{"mermaid": graph.Mermaid, "dot": graph.DOT}[g.output]
+		// A picture has no place for them.
+		for _, warning := range graph.Warnings {
+			warnTo(cmd)(warning.Name + ": " + warning.Text)
+		}
+	}
+	_, err := io.WriteString(cmd.OutOrStdout(), text())
+	return err
 }

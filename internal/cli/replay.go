@@ -15,6 +15,7 @@ func newReplay() *cobra.Command {
 	var flags cloneFlags
 	var rev string
 	var commits int
+	output := outputFormat("text")
 	cmd := &cobra.Command{
 		Use:     "replay",
 		Short:   "Compare Argo CD's refreshes with winnow's over a clone's last commits",
@@ -29,12 +30,14 @@ func newReplay() *cobra.Command {
 				if err != nil {
 					return err
 				}
-				return flags.output.write(cmd, replay, replay.WriteText)
+				return output.write(cmd, replay, replay.WriteText)
 			})
 		},
 	}
 	flags.addFlags(cmd)
+	flags.addPluginFlag(cmd)
 	flags.addNarrowFlag(cmd)
+	cmd.Flags().VarP(&output, "output", "o", "text or json")
 	cmd.Flags().StringVar(&rev, "rev", "", "last commit to replay (default: the tip of the ref)")
 	cmd.Flags().IntVarP(&commits, "commits", "n", 100, "how many commits to replay")
 	return cmd

@@ -9,8 +9,16 @@ import (
 
 // absent names the apps whose path is not in the commit. They are rightly
 // skipped, but the likely cause is a wrong clone or a misspelt path.
-func (s *Scope) absent() (names []string) {
+// That is no surprise for an app that a push deletes.
+func (s *Scope) absent(deleted []ChangedApp) (names []string) {
+	expected := map[string]bool{}
+	for _, app := range deleted {
+		expected[app.App] = true
+	}
 	for _, sub := range s.subjects {
+		if expected[sub.name()] {
+			continue
+		}
 		for p, r := range sub.readings {
 			if p.app == nil || r.Inferred == nil || r.Inferred.NotSure() != "" || r.By != r.From {
 				continue
@@ -33,7 +41,7 @@ func (s *Scope) warnAbsent(absent []string) {
 
 // checkClone fails when no app is in the commit, since a report on that would read as all being well.
 func (s *Scope) checkClone() error {
-	absent := s.absent()
+	absent := s.absent(nil)
 	apps := slices.DeleteFunc(slices.Clone(s.subjects), func(sub *subject) bool { return sub.key.Set })
 	if len(absent) > 0 && len(absent) == len(apps) {
 		return fmt.Errorf("the commit has no directory at the path of any app, such as %s; is --repo a clone of %s?", absent[0], s.Repo)

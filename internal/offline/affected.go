@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/argocd-winnow/winnow/internal/argo"
 	"github.com/argocd-winnow/winnow/internal/decide"
 	"github.com/argocd-winnow/winnow/internal/humanize"
 	"github.com/argocd-winnow/winnow/internal/repo"
@@ -14,10 +15,16 @@ import (
 // Affected is the verdict on one push.
 type Affected struct {
 	Refresh []Refresh `json:"refresh"`
-	// Skipped counts the apps on the ref that are left alone.
+	// Skipped counts the apps on the ref that need no refresh.
 	Skipped int `json:"skipped"`
 	// Sets are the ApplicationSets to refresh.
 	Sets []Refresh `json:"applicationSets,omitempty"`
+	Changes
+	Unexpanded []Unexpanded `json:"unexpanded,omitempty"`
+
+	fleet *Fleet
+	// hidden are the skipped apps with a changed input that their annotation leaves out. Their Files are those inputs.
+	hidden []Refresh
 }
 
 // Refresh is one app or set that needs one.
@@ -27,59 +34,107 @@ type Refresh struct {
 	Reason decide.Reason `json:"reason"`
 	Files  []string      `json:"files"`
 	Detail string        `json:"detail,omitempty"`
+
+	key argo.Key
+	// app is nil for a set.
+	app *argo.App
+}
+
+// push is one move of the scope's ref.
+type push struct {
+	// from is empty for a new ref, and to for a deleted one.
+	from, to string
+	// diff is nil when the ref did not move.
+	diff *decide.Diff
 }
 
 // Affected judges a push that moved the ref. As in Git's hooks, a revision of all zeros is no commit.
 func (s *Scope) Affected(ctx context.Context, from, to string) (*Affected, error) {
-	diff, err := s.push(ctx, from, to)
+	p, err := s.readPush(ctx, from, to)
 	if err != nil {
 		return nil, err
 	}
-	s.warnAbsent(s.absent())
 	result := &Affected{Refresh: []Refresh{}}
+	switch {
+	case p.to == "":
+		// A deleted ref has nothing to read. Its apps are those that its generators give now.
+	case p.from == "" || p.diff == nil:
+		// No file decides, so there is nothing to infer or to compare.
+		err = s.moveTo(ctx, p.to)
+	default:
+		err = s.inferAll(ctx, p.to)
+		if err == nil {
+			result.Changes, err = s.changes(ctx, p)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	s.warnAbsent(s.absent(result.Deleted))
+
+	result.fleet = s.Fleet
+	if len(s.Fleet.Unexpanded) > 0 {
+		result.Unexpanded = s.Fleet.Unexpanded
+	}
 	for _, sub := range s.subjects {
-		d := decide.Decision{}
-		if slices.ContainsFunc(sub.parts, func(p part) bool { return !p.anyRef && ranges(p.target, s.Ref) }) {
-			d = s.judge(sub, decide.Unknown(decide.NewRef, shortRef(s.Ref)+" is the best tag in its range"))
-		} else if diff != nil {
-			d = s.judge(sub, diff)
-		}
+		d := s.decidePush(sub, p)
 		s.warnAbout(sub, d)
-		entry := Refresh{App: sub.name(), Type: d.Type, Reason: d.Reason, Files: append([]string{}, d.Files...), Detail: d.Detail}
-		switch {
-		case d.Refresh() && sub.key.Set:
-			result.Sets = append(result.Sets, entry)
-		case d.Refresh():
-			result.Refresh = append(result.Refresh, entry)
-		case !sub.key.Set:
-			result.Skipped++
-		}
+		result.add(sub, d)
 	}
 	slices.SortFunc(result.Refresh, func(a, b Refresh) int { return strings.Compare(a.App, b.App) })
 	return result, nil
 }
 
-// push returns what changed, with the readings brought up to date, or nil when the ref did not move.
-func (s *Scope) push(ctx context.Context, from, to string) (diff *decide.Diff, err error) {
+func (s *Scope) readPush(ctx context.Context, from, to string) (push, error) {
 	if isZero(to) {
-		return decide.Unknown(decide.RefDeleted, ""), nil
+		return push{diff: decide.Unknown(decide.RefDeleted, "")}, nil
 	}
-	if to, err = s.resolve(ctx, "--to", to); err != nil {
-		return nil, err
+	to, err := s.resolve(ctx, "--to", to)
+	if err != nil {
+		return push{}, err
 	}
 	if isZero(from) {
-		return decide.Unknown(decide.NewRef, ""), nil
+		return push{to: to, diff: decide.Unknown(decide.NewRef, "")}, nil
 	}
-	if from, err = s.resolve(ctx, "--from", from); err != nil || from == to {
-		return nil, err
+	from, err = s.resolve(ctx, "--from", from)
+	if err != nil || from == to {
+		return push{from: from, to: to}, err
 	}
-	if diff, err = s.diff(ctx, from, to); err != nil {
-		return nil, err
-	}
-	return diff, s.inferAll(ctx, to)
+	diff, err := s.diff(ctx, from, to)
+	return push{from: from, to: to, diff: diff}, err
 }
 
 func isZero(rev string) bool { return repo.IsCommit(rev) && strings.Trim(rev, "0") == "" }
+
+func (s *Scope) decidePush(sub *subject, p push) decide.Decision {
+	// An app on a range comes from another tag, so the diff of this one says nothing about it.
+	if slices.ContainsFunc(sub.parts, func(t part) bool { return !t.anyRef && followsAsRange(t.target, s.Ref) }) {
+		return s.decide(sub, decide.Unknown(decide.NewRef, shortRef(s.Ref)+" is the best tag in its range"))
+	}
+	if p.diff == nil {
+		return decide.Decision{}
+	}
+	return s.decide(sub, p.diff)
+}
+
+func (a *Affected) add(sub *subject, d decide.Decision) {
+	entry := Refresh{
+		App: sub.name(), Type: d.Type, Reason: d.Reason, Files: append([]string{}, d.Files...), Detail: d.Detail,
+		key: sub.key, app: sub.parts[0].app,
+	}
+	switch {
+	case d.Refresh() && sub.key.Set:
+		a.Sets = append(a.Sets, entry)
+	case d.Refresh():
+		a.Refresh = append(a.Refresh, entry)
+	case !sub.key.Set:
+		a.Skipped++
+		if len(d.Omitted) > 0 {
+			entry.Files = d.Omitted
+			a.hidden = append(a.hidden, entry)
+		}
+	}
+}
 
 func (s *Scope) warnAbout(sub *subject, d decide.Decision) {
 	if invalid := sub.invalid(); invalid != "" {

@@ -7,30 +7,48 @@ import (
 	"github.com/argocd-winnow/winnow/internal/humanize"
 )
 
-// WriteText writes a line for each refresh, and the totals.
+// WriteText writes a line for each refresh and each changed Application, and the totals.
 func (a *Affected) WriteText(w io.Writer) error {
 	p := newPage(w)
-	row := func(prefix string, r Refresh) {
-		why := humanize.Some(r.Files, 3)
-		if why != "" && r.Detail != "" {
-			why += "; "
-		}
-		if why += r.Detail; why == "" {
-			p.line("%s\t%s\t%s", prefix+r.App, r.Type, r.Reason)
-		} else {
-			p.line("%s\t%s\t%s\t%s", prefix+r.App, r.Type, r.Reason, why)
-		}
-	}
 	for _, r := range a.Refresh {
-		row("", r)
+		r.write(p, "")
 	}
 	for _, r := range a.Sets {
-		row("applicationset:", r)
+		r.write(p, "applicationset:")
 	}
-	totals := []string{humanize.Count(len(a.Refresh), "app")}
+	toRefresh := humanize.Count(len(a.Refresh), "app")
 	if len(a.Sets) > 0 {
-		totals = append(totals, humanize.Count(len(a.Sets), "ApplicationSet"))
+		toRefresh += " and " + humanize.Count(len(a.Sets), "ApplicationSet")
 	}
-	p.line("%s to refresh, %s skipped", strings.Join(totals, " and "), humanize.Number(a.Skipped))
+	totals := []string{toRefresh + " to refresh", humanize.Number(a.Skipped) + " skipped"}
+
+	writeChanged := func(what string, apps []ChangedApp) {
+		for _, app := range apps {
+			p.line("%s\t%s", app.App, what)
+		}
+		if len(apps) > 0 {
+			totals = append(totals, humanize.Number(len(apps))+" "+what)
+		}
+	}
+	writeChanged("created", a.Created)
+	writeChanged("edited", a.Edited)
+	writeChanged("deleted", a.Deleted)
+	p.line("%s", strings.Join(totals, ", "))
 	return p.close()
+}
+
+func (r *Refresh) write(p *page, prefix string) {
+	var causes []string
+	if len(r.Files) > 0 {
+		causes = append(causes, humanize.Some(r.Files, 3))
+	}
+	if r.Detail != "" {
+		causes = append(causes, r.Detail)
+	}
+	// An empty last column would leave spaces at the end of the line.
+	if len(causes) == 0 {
+		p.line("%s\t%s\t%s", prefix+r.App, r.Type, r.Reason)
+		return
+	}
+	p.line("%s\t%s\t%s\t%s", prefix+r.App, r.Type, r.Reason, strings.Join(causes, "; "))
 }

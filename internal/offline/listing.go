@@ -32,11 +32,13 @@ func list(ctx context.Context, objects infer.Objects, commit string) (*listing, 
 		if err != nil {
 			return nil, err
 		}
-		if entriesSeen += len(entries); entriesSeen > listedEntries {
+		entriesSeen += len(entries)
+		if entriesSeen > listedEntries {
 			return nil, errors.New("the commit has too many files to audit")
 		}
 		for _, e := range entries {
-			if p := path.Join(next.dir, e.Name); e.Kind == repo.Dir {
+			p := path.Join(next.dir, e.Name)
+			if e.Kind == repo.Dir {
 				stack = append(stack, pending{p, e.ID})
 			} else {
 				l.paths = append(l.paths, p)

@@ -54,13 +54,13 @@ func (f *fixture) commit(pairs ...string) {
 func (f *fixture) scope(opts Options, objects ...string) (*Scope, error) {
 	f.warnings = ""
 	opts.Warn = func(w string) { f.warnings += w + "\n" }
-	apps, sets, err := appfile.Load("-", strings.NewReader(strings.Join(objects, "\n---\n")), "argocd", opts.Warn)
+	loaded, err := appfile.Load("-", strings.NewReader(strings.Join(objects, "\n---\n")), "argocd", opts.Warn)
 	if err != nil {
 		f.t.Fatal(err)
 	}
 	clone := must(mirror.Open(f.t.Context(), f.Dir))(f.t)
 	f.t.Cleanup(clone.Close)
-	return NewScope(f.t.Context(), clone, apps, sets, opts)
+	return Open(f.t.Context(), clone, loaded, opts)
 }
 
 // last judges the last commit, and returns the text with its columns closed up.

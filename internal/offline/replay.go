@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/argocd-winnow/winnow/internal/argo"
 	"github.com/argocd-winnow/winnow/internal/decide"
 	"github.com/argocd-winnow/winnow/internal/inputs"
 	"github.com/argocd-winnow/winnow/internal/limits"
@@ -21,6 +22,10 @@ type Replay struct {
 	// Apps counts the Applications and ApplicationSets that follow the ref.
 	Apps int `json:"apps"`
 	Refreshes
+	Hidden Hidden `json:"hidden"`
+	// Generated counts the apps that come from expanding a set.
+	Generated  int          `json:"generated"`
+	Unexpanded []Unexpanded `json:"unexpanded,omitempty"`
 	// Commits are oldest first.
 	Commits []ReplayedCommit `json:"commits"`
 	// Always are the apps that every push refreshes, as of the last commit.
@@ -33,6 +38,14 @@ type Replay struct {
 type Refreshes struct {
 	ArgoCD int `json:"argocd"`
 	Winnow int `json:"winnow"`
+}
+
+// Hidden counts the times that a push changed an app's input, and its annotation kept that from Argo CD's webhook.
+type Hidden struct {
+	// Skipped are those for which winnow obeys the annotation too. They are part of its saving.
+	Skipped int `json:"skipped"`
+	// Refreshed are those for which it does not.
+	Refreshed int `json:"refreshed"`
 }
 
 // ReplayedCommit is one push.
@@ -66,23 +79,19 @@ type NarrowApp struct {
 // default is the ref, or what is checked out when the clone lacks it. Progress
 // is called after each commit.
 func (s *Scope) Replay(ctx context.Context, rev string, n int, progress func(done, total int)) (*Replay, error) {
+	commits, err := s.history(ctx, rev, n)
+	if err != nil {
+		return nil, err
+	}
+	// Generated apps are those of the last commit, as the files are today's.
+	if err := s.moveTo(ctx, commits[len(commits)-1].ID); err != nil {
+		return nil, err
+	}
 	if len(s.subjects) == 0 {
 		return nil, errors.New("there is no app to replay the commits for")
 	}
-	tip, err := s.resolve(ctx, "--rev", cmp.Or(rev, s.refs.Commits[s.Ref], "HEAD"))
-	if err != nil {
-		return nil, err
-	}
-	commits, err := s.clone.Log(ctx, tip, n)
-	if err != nil {
-		return nil, err
-	}
-	if commits = slices.DeleteFunc(commits, func(c mirror.Commit) bool { return c.Parent == "" }); len(commits) == 0 {
-		return nil, errors.New("the history has only one commit; if the clone is shallow, fetch more of it")
-	}
-	slices.Reverse(commits)
 
-	r := &Replay{Repo: s.Repo, Ref: s.Ref, Apps: len(s.subjects), Always: []AlwaysRefreshed{}, Narrow: []NarrowApp{}}
+	r := s.newReplay()
 	narrow := map[*subject]NarrowApp{}
 	var firstUnread error
 	for i, commit := range commits {
@@ -90,17 +99,12 @@ func (s *Scope) Replay(ctx context.Context, rev string, n int, progress func(don
 		if err != nil {
 			return nil, err
 		}
-		since := diff
-		if i == 0 {
-			since = &decide.Diff{}
-		}
-		unread, err := s.inferAt(ctx, commit.ID, since)
+		unread, err := s.inferAt(ctx, commit.ID, diff)
 		if err != nil {
 			return nil, err
 		}
 		firstUnread = cmp.Or(firstUnread, unread)
-		c := s.replayCommit(commit, diff, narrow)
-		r.Commits, r.ArgoCD, r.Winnow = append(r.Commits, c), r.ArgoCD+c.ArgoCD, r.Winnow+c.Winnow
+		s.replayCommit(r, commit, diff, narrow)
 		progress(i+1, len(commits))
 	}
 	s.warnUnread(firstUnread)
@@ -108,7 +112,7 @@ func (s *Scope) Replay(ctx context.Context, rev string, n int, progress func(don
 		return nil, err
 	}
 	for _, sub := range s.subjects {
-		if reason, detail := sub.everything(); reason != "" {
+		if reason, detail := sub.whyAlways(); reason != "" {
 			r.Always = append(r.Always, AlwaysRefreshed{App: sub.key.String(), Reason: reason, Detail: detail})
 		}
 		if app, ok := narrow[sub]; ok {
@@ -118,23 +122,75 @@ func (s *Scope) Replay(ctx context.Context, rev string, n int, progress func(don
 	return r, nil
 }
 
-func (s *Scope) replayCommit(commit mirror.Commit, diff *decide.Diff, narrow map[*subject]NarrowApp) ReplayedCommit {
+// history returns the commits to replay, oldest first. There is at least one.
+func (s *Scope) history(ctx context.Context, rev string, n int) ([]mirror.Commit, error) {
+	tip, err := s.resolve(ctx, "--rev", cmp.Or(rev, s.refs.Commits[s.Ref], "HEAD"))
+	if err != nil {
+		return nil, err
+	}
+	commits, err := s.clone.Log(ctx, tip, n)
+	if err != nil {
+		return nil, err
+	}
+	// The first commit of all has nothing to be compared with.
+	commits = slices.DeleteFunc(commits, func(c mirror.Commit) bool { return c.Parent == "" })
+	if len(commits) == 0 {
+		return nil, errors.New("the history has only one commit; if the clone is shallow, fetch more of it")
+	}
+	slices.Reverse(commits)
+	return commits, nil
+}
+
+func (s *Scope) newReplay() *Replay {
+	r := &Replay{Repo: s.Repo, Ref: s.Ref, Apps: len(s.subjects), Unexpanded: s.Fleet.Unexpanded, Always: []AlwaysRefreshed{}, Narrow: []NarrowApp{}}
+	generated := map[*argo.App]bool{}
+	for _, app := range s.Fleet.generated {
+		generated[app.App] = true
+	}
+	for _, sub := range s.subjects {
+		if generated[sub.parts[0].app] {
+			r.Generated++
+		}
+	}
+	return r
+}
+
+// replayCommit adds one push to the report, and to the apps whose annotation hid a change.
+func (s *Scope) replayCommit(r *Replay, commit mirror.Commit, diff *decide.Diff, narrow map[*subject]NarrowApp) {
 	c := ReplayedCommit{Commit: commit.ID, Time: commit.Time.UTC(), Subject: commit.Subject, Apps: []string{}}
 	_, c.Files = diff.Files()
 	for _, sub := range s.subjects {
-		// Argo CD refreshes a set for any push to a generator's ref.
-		if slices.ContainsFunc(sub.parts, func(p part) bool { return p.app == nil || inputs.StockRefreshes(p.app, p.source, diff.Changes()) }) {
+		byArgoCD := sub.refreshedByArgoCD(diff)
+		if byArgoCD {
 			c.ArgoCD++
 		}
-		d := s.judge(sub, diff)
+		d := s.decide(sub, diff)
 		if d.Refresh() {
-			if c.Winnow++; len(c.Apps) < limits.JournalFiles {
+			c.Winnow++
+			if len(c.Apps) < limits.JournalFiles {
 				c.Apps = append(c.Apps, sub.key.String())
 			}
 		}
+		switch {
+		case !d.Refresh() && len(d.Omitted) > 0:
+			r.Hidden.Skipped++
+		case d.Refresh() && len(d.Files) > 0 && !byArgoCD:
+			r.Hidden.Refreshed++
+		}
+		// An omitted input does no harm when the same push changes one that the annotation covers.
 		if len(d.Omitted) > 0 && (!d.Refresh() || d.Reason == decide.NarrowAnnotation) {
 			narrow[sub] = NarrowApp{App: sub.name(), Commits: narrow[sub].Commits + 1, Files: d.Omitted}
 		}
 	}
-	return c
+	r.Commits = append(r.Commits, c)
+	r.ArgoCD += c.ArgoCD
+	r.Winnow += c.Winnow
+}
+
+// refreshedByArgoCD reports whether Argo CD's own webhook would refresh the subject.
+// It refreshes a set for any push to a generator's ref.
+func (s *subject) refreshedByArgoCD(diff *decide.Diff) bool {
+	return slices.ContainsFunc(s.parts, func(p part) bool {
+		return p.app == nil || inputs.StockRefreshes(p.app, p.source, diff.Changes())
+	})
 }

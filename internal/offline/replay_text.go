@@ -2,6 +2,7 @@ package offline
 
 import (
 	"cmp"
+	"fmt"
 	"io"
 	"math"
 	"slices"
@@ -20,21 +21,17 @@ func (r *Replay) WriteText(w io.Writer) error {
 	n := len(r.Commits)
 	p.line("%s on %s of %s, %s to %s", humanize.Count(n, "commit"), shortRef(r.Ref), string(r.Repo),
 		r.Commits[0].Time.Format(time.DateOnly), r.Commits[n-1].Time.Format(time.DateOnly))
-	p.line("%s on that ref; each commit counts as one push", humanize.Count(r.Apps, "app"))
+	generated := ""
+	if r.Generated > 0 {
+		generated = ", " + humanize.Number(r.Generated) + " of them generated"
+	}
+	p.line("%s on that ref%s; each commit counts as one push", humanize.Count(r.Apps, "app"), generated)
 	p.line("")
 	p.line("  \t%9s\t%8s", "refreshes", "per push")
 	p.line("  Argo CD alone\t%9s\t%8.1f", humanize.Number(r.ArgoCD), float64(r.ArgoCD)/float64(n))
 	p.line("  with winnow\t%9s\t%8.1f", humanize.Number(r.Winnow), float64(r.Winnow)/float64(n))
 	p.line("")
-	switch saved := r.ArgoCD - r.Winnow; {
-	case saved > 0:
-		// Rounded down, so that 100% means all.
-		p.line("winnow saves %s (%.1f%%).", humanize.Count(saved, "refresh"), math.Floor(1000*float64(saved)/float64(r.ArgoCD))/10)
-	case saved == 0:
-		p.line("winnow makes as many refreshes as Argo CD alone.")
-	default:
-		p.line("winnow adds %s, for changes that Argo CD's webhook passes over.", humanize.Count(-saved, "refresh"))
-	}
+	r.writeHeadline(p)
 	busy := slices.DeleteFunc(slices.Clone(r.Commits), func(c ReplayedCommit) bool { return c.Winnow == 0 })
 	p.line("%s of %s would refresh nothing.", humanize.Number(n-len(busy)), humanize.Count(n, "push"))
 	r.writeBusiest(p, busy)
@@ -43,22 +40,43 @@ func (r *Replay) WriteText(w io.Writer) error {
 	return p.close()
 }
 
+// writeHeadline writes the saving, with all that makes it less than it seems.
+func (r *Replay) writeHeadline(p *page) {
+	var headline string
+	switch saved := r.ArgoCD - r.Winnow; {
+	case saved > 0:
+		// Rounded down, so that 100% means all.
+		percent := math.Floor(1000*float64(saved)/float64(r.ArgoCD)) / 10
+		headline = fmt.Sprintf("winnow saves %s (%.1f%%)", humanize.Count(saved, "refresh"), percent)
+	case saved == 0:
+		headline = "winnow makes as many refreshes as Argo CD alone"
+	default:
+		headline = "winnow adds " + humanize.Count(-saved, "refresh")
+	}
+	if r.Hidden.Refreshed > 0 {
+		headline += fmt.Sprintf(", and catches %s that annotations hid from Argo CD's webhook", humanize.Count(r.Hidden.Refreshed, "change"))
+	}
+	if r.Hidden.Skipped > 0 {
+		headline += fmt.Sprintf(", but misses %s that annotations hid", humanize.Count(r.Hidden.Skipped, "change"))
+	}
+	p.line("%s.", headline)
+	if len(r.Unexpanded) > 0 {
+		p.line("%s not expanded, so these figures may leave out apps.", countIs(len(r.Unexpanded), "ApplicationSet"))
+	}
+}
+
 func (r *Replay) writeBusiest(p *page, busy []ReplayedCommit) {
 	if len(busy) == 0 {
 		return
 	}
-	slices.Reverse(busy)
+	slices.Reverse(busy) // Of equal pushes, the latest comes first.
 	slices.SortStableFunc(busy, func(a, b ReplayedCommit) int { return b.Winnow - a.Winnow })
 	p.line("")
 	p.line("Pushes with the most refreshes")
 	p.line("  commit\t%7s\t%6s\t%5s\tsubject", "Argo CD", "winnow", "files")
 	for _, c := range busy[:min(len(busy), reportRows/2)] {
-		const width = 64
-		subject := []rune(c.Subject)
-		if len(subject) > width {
-			subject = append(subject[:width-3], []rune("...")...)
-		}
-		p.line("  %s\t%7s\t%6s\t%5s\t%s", humanize.Commit(c.Commit), humanize.Number(c.ArgoCD), humanize.Number(c.Winnow), humanize.Number(c.Files), string(subject))
+		subject := humanize.Shorten(c.Subject, 64)
+		p.line("  %s\t%7s\t%6s\t%5s\t%s", humanize.Commit(c.Commit), humanize.Number(c.ArgoCD), humanize.Number(c.Winnow), humanize.Number(c.Files), subject)
 	}
 }
 
@@ -68,20 +86,13 @@ func (r *Replay) writeAlways(p *page) {
 		p.line("No app needs a refresh on every push.")
 		return
 	}
-	var causes []string
-	apps := map[string][]string{}
-	for _, a := range r.Always {
-		cause := string(a.Reason) + ": " + cmp.Or(a.Detail, "it has "+argo.PathsAnnotation+": always")
-		if apps[cause] == nil {
-			causes = append(causes, cause)
-		}
-		apps[cause] = append(apps[cause], a.App)
-	}
-	slices.SortStableFunc(causes, func(a, b string) int { return len(apps[b]) - len(apps[a]) })
+	causes := groupBy(r.Always, func(a AlwaysRefreshed) (string, string) {
+		return string(a.Reason) + ": " + cmp.Or(a.Detail, "it has "+argo.PathsAnnotation+": always"), a.App
+	})
 	p.line("Refreshed on every push: %s", humanize.Count(len(r.Always), "app"))
-	for _, cause := range causes[:min(len(causes), reportRows)] {
-		p.line("  %s", cause)
-		p.line("    %s: %s", humanize.Count(len(apps[cause]), "app"), humanize.Some(apps[cause], 3))
+	for _, g := range causes[:min(len(causes), reportRows)] {
+		p.line("  %s", g.cause)
+		p.line("    %s: %s", humanize.Count(len(g.names), "app"), humanize.Some(g.names, 3))
 	}
 	writeRest(p, len(causes))
 	p.line("  Where winnow is not sure, %s settles it.", argo.GeneratePathsAnnotation)

@@ -19,22 +19,25 @@ type subject struct {
 	parts []part
 }
 
+// part is one of those, with its inputs: its own, and those of each source that reads files through it.
 type part struct {
-	follower
+	trackedSource
 	readings []inputs.SourceInputs
 }
 
-// subjects groups followers by name, sorted. Files may give two objects one name.
-func subjects(followers []follower) []*subject {
+// subjects groups sources by their app or set, sorted. Files may give two objects one name.
+func subjects(sources []trackedSource) []*subject {
 	var all []*subject
 	byKey := map[argo.Key]*subject{}
-	for _, f := range followers {
-		p := part{follower: f}
+	for _, t := range sources {
+		p := part{trackedSource: t}
 		var key argo.Key
-		if f.app != nil {
-			key, p.readings = f.app.Key, inputs.Declared(f.app, f.source)
+		if t.app != nil {
+			key = t.app.Key
+			p.readings = inputs.Declared(t.app, t.source)
 		} else {
-			key, p.readings = f.set.Key, []inputs.SourceInputs{inputs.Generator(f.generator)}
+			key = t.set.Key
+			p.readings = []inputs.SourceInputs{inputs.Generator(t.generator)}
 		}
 		if byKey[key] == nil {
 			byKey[key] = &subject{key: key}
@@ -46,7 +49,7 @@ func subjects(followers []follower) []*subject {
 	return all
 }
 
-func (s *subject) name() string { return s.key.Namespace + "/" + s.key.Name }
+func (s *subject) name() string { return qualified(s.key) }
 
 // readings visits each of the subject's readings.
 func (s *subject) readings(yield func(*part, *inputs.SourceInputs) bool) {
@@ -65,7 +68,7 @@ func (s *Scope) inferAt(ctx context.Context, commit string, since *decide.Diff) 
 	at := infer.At(s.clone, s.cache, commit, s.opts.Infer)
 	for _, sub := range s.subjects {
 		for p, r := range sub.readings {
-			if p.app != nil && (r.Inferred == nil || r.Inferred.NotSure() != "" || since.Touches(r.Inferred)) {
+			if p.app != nil && since.Outdates(r) {
 				r.Inferred = at.Inputs(ctx, p.app, r.By, r.From)
 			}
 		}
@@ -76,8 +79,11 @@ func (s *Scope) inferAt(ctx context.Context, commit string, since *decide.Diff) 
 	return at.Err(), nil
 }
 
-// inferAll reads every app at a commit.
+// inferAll expands the sets at a commit, and reads every app there.
 func (s *Scope) inferAll(ctx context.Context, commit string) error {
+	if err := s.moveTo(ctx, commit); err != nil {
+		return err
+	}
 	unread, err := s.inferAt(ctx, commit, &decide.Diff{})
 	s.warnUnread(unread)
 	return err
@@ -93,13 +99,15 @@ func (s *Scope) diff(ctx context.Context, from, to string) (*decide.Diff, error)
 	changes, err := s.clone.Diff(ctx, from, to)
 	if errors.Is(err, mirror.ErrTooLarge) {
 		return decide.Unknown(decide.UnknownCommit, err.Error()), nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	return decide.Changed(changes), nil
 }
 
-func (s *Scope) judge(sub *subject, diff *decide.Diff) decide.Decision {
+// decide returns the strongest verdict on any of the subject's sources.
+func (s *Scope) decide(sub *subject, diff *decide.Diff) decide.Decision {
 	verdict := decide.Decision{Reason: decide.Unchanged}
 	for _, p := range sub.parts {
 		verdict = decide.Merge(verdict, decide.Source(p.readings, diff, s.opts.Decide))
@@ -117,8 +125,8 @@ func (s *subject) invalid() string {
 	return ""
 }
 
-// everything says why every push refreshes the subject, if it does.
-func (s *subject) everything() (decide.Reason, string) {
+// whyAlways says why every push refreshes the subject, if it does.
+func (s *subject) whyAlways() (decide.Reason, string) {
 	for _, r := range s.readings {
 		if reason, detail := decide.Everything(r); reason != "" {
 			return reason, detail

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"fmt"
 	"io"
+	"slices"
 	"text/tabwriter"
 
 	"github.com/argocd-winnow/winnow/internal/humanize"
@@ -37,4 +38,36 @@ func (p *page) close() error {
 		return err
 	}
 	return p.buffer.Flush()
+}
+
+// countIs writes a count with its verb, as in "1 app is" and "2 apps are".
+func countIs(n int, noun string) string {
+	if n == 1 {
+		return humanize.Count(n, noun) + " is"
+	}
+	return humanize.Count(n, noun) + " are"
+}
+
+// group is the apps or sets that have one cause in common.
+type group struct {
+	cause string
+	names []string
+}
+
+// groupBy returns the groups, the largest first.
+func groupBy[T any](items []T, causeAndName func(T) (string, string)) []group {
+	var groups []group
+	indexes := map[string]int{}
+	for _, item := range items {
+		cause, name := causeAndName(item)
+		i, ok := indexes[cause]
+		if !ok {
+			i = len(groups)
+			indexes[cause] = i
+			groups = append(groups, group{cause: cause})
+		}
+		groups[i].names = append(groups[i].names, name)
+	}
+	slices.SortStableFunc(groups, func(a, b group) int { return len(b.names) - len(a.names) })
+	return groups
 }

@@ -35,27 +35,41 @@ func (n *Node) DepNames() []string {
 	return names
 }
 
-// Text returns the order as a table, with the faults below it.
+// Text returns the order as a table, with the faults and the warnings below it.
 func (g *Graph) Text() string {
-	apps := g.Apps()
-	if len(apps) == 0 {
-		return "No app has an ordering annotation.\n"
-	}
 	var out strings.Builder
-	table := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
-	_, _ = fmt.Fprintln(table, "STEP\tAPP\tLEVEL\tWAITS FOR")
-	for _, n := range apps {
-		_, _ = fmt.Fprintf(table, "%d\t%s\t%s\t%s\n", n.Depth+1, humanize.Printable(n.Name), cmp.Or(n.Level(), "-"), humanize.Printable(cmp.Or(strings.Join(n.DepNames(), ", "), "-")))
-	}
-	_ = table.Flush()
-	gap := "\n"
+	apps := g.Apps()
+	writeTable(&out, apps)
+	var notes []string
 	for _, n := range apps {
 		if n.Fault != (Cause{}) {
-			fmt.Fprintf(&out, "%s%s is held (%s): %s\n", gap, humanize.Printable(n.Name), n.Fault.Reason, humanize.Printable(n.Fault.Text))
-			gap = ""
+			notes = append(notes, fmt.Sprintf("%s is held (%s): %s", n.Name, n.Fault.Reason, n.Fault.Text))
 		}
 	}
+	for _, w := range g.Warnings {
+		notes = append(notes, fmt.Sprintf("%s (%s): %s", w.Name, w.Reason, w.Text))
+	}
+	if len(notes) > 0 {
+		out.WriteString("\n")
+	}
+	for _, note := range notes {
+		out.WriteString(humanize.Printable(note) + "\n")
+	}
 	return out.String()
+}
+
+func writeTable(out *strings.Builder, apps []*Node) {
+	if len(apps) == 0 {
+		out.WriteString("No app has an ordering annotation.\n")
+		return
+	}
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	_, _ = fmt.Fprintln(table, "STEP\tAPP\tLEVEL\tWAITS FOR")
+	for _, n := range apps {
+		waitsFor := cmp.Or(strings.Join(n.DepNames(), ", "), "-")
+		_, _ = fmt.Fprintf(table, "%d\t%s\t%s\t%s\n", n.Depth+1, humanize.Printable(n.Name), cmp.Or(n.Level(), "-"), humanize.Printable(waitsFor))
+	}
+	_ = table.Flush() // A strings.Builder cannot fail.
 }
 
 func (n *Node) caption() string {

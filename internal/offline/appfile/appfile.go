@@ -1,6 +1,6 @@
-// Package appfile reads Applications and ApplicationSets from files as people
-// keep them. It never drops in silence something that looks like one, since a
-// missing app would read as an app that needs no refresh.
+// Package appfile reads Applications, ApplicationSets and clusters' Secrets from
+// files as people keep them. It never drops in silence something that looks like
+// an app, since a missing one would read as an app that needs no refresh.
 package appfile
 
 import (
@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/argocd-winnow/winnow/internal/argo"
@@ -23,8 +24,8 @@ const fileBytes = 512 << 20
 // Load reads a file, a directory with all that is below it, or, for "-", stdin.
 // An object that names no namespace is put in the given one. Warn gets a line
 // for each thing that is left out. Finding nothing is an error.
-func Load(path string, stdin io.Reader, namespace string, warn func(string)) ([]*argo.App, []*argo.AppSet, error) {
-	l := &loader{namespace: namespace, warn: warn, seen: map[argo.Key][]sighting{}, visited: map[string]bool{}}
+func Load(path string, stdin io.Reader, namespace string, warn func(string)) (*Objects, error) {
+	l := newLoader(path, namespace, warn)
 	var err error
 	if path == "-" {
 		path = "standard input"
@@ -35,24 +36,32 @@ func Load(path string, stdin io.Reader, namespace string, warn func(string)) ([]
 		err = l.file(path, false)
 	}
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	if len(l.apps)+len(l.sets) == 0 {
-		return nil, nil, fmt.Errorf("%s: found no Application or ApplicationSet", path)
+	if len(l.Apps)+len(l.Sets) == 0 {
+		return nil, fmt.Errorf("%s: %w", path, ErrNoApps)
 	}
-	return l.apps, l.sets, nil
+	return l.Objects, nil
 }
 
+// ErrNoApps is returned when the files hold neither kind of object.
+var ErrNoApps = errors.New("found no Application or ApplicationSet")
+
 type loader struct {
-	namespace string
-	warn      func(string)
-	apps      []*argo.App
-	sets      []*argo.AppSet
-	seen      map[argo.Key][]sighting
+	*Objects
+	warn func(string)
+	kept map[argo.Key][]located
 	// visited holds the real paths of directories, so that a link cannot loop.
 	visited map[string]bool
 	// noticed is set once the current file has shown an Application or a set, kept or not.
 	noticed bool
+	// skippedTemplate is set once a file with an Application or a set has been skipped.
+	skippedTemplate bool
+}
+
+func newLoader(root, namespace string, warn func(string)) *loader {
+	objects := &Objects{Namespace: namespace, root: root, files: map[any]string{}}
+	return &loader{Objects: objects, warn: warn, kept: map[argo.Key][]located{}, visited: map[string]bool{}}
 }
 
 func (l *loader) directory(dir string) error {
@@ -66,19 +75,25 @@ func (l *loader) directory(dir string) error {
 		return withPath(dir, err)
 	}
 	for _, e := range entries {
-		path := filepath.Join(dir, e.Name())
-		switch info, statErr := os.Stat(path); {
-		case statErr != nil && isManifest(path):
-			l.warn(fmt.Sprintf("skipped %v", withPath(path, statErr)))
-		case statErr != nil, e.Name() == ".git":
-		case info.IsDir():
-			err = l.directory(path)
-		case info.Mode().IsRegular() && isManifest(path):
-			err = l.file(path, true)
-		}
-		if err != nil {
+		if err := l.entry(filepath.Join(dir, e.Name())); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+// entry reads one name in a directory, through a link if it is one.
+func (l *loader) entry(path string) error {
+	info, err := os.Stat(path)
+	switch {
+	case err != nil && isManifest(path):
+		l.warn(fmt.Sprintf("skipped %v", withPath(path, err)))
+	case err != nil:
+		// A broken link of another name holds no app.
+	case info.IsDir() && info.Name() != ".git":
+		return l.directory(path)
+	case info.Mode().IsRegular() && isManifest(path):
+		return l.file(path, true)
 	}
 	return nil
 }
@@ -108,32 +123,36 @@ func (l *loader) stream(name string, r io.Reader, inDirectory bool) error {
 	if len(data) > fileBytes {
 		return fmt.Errorf("%s: larger than %d MiB", name, fileBytes>>20)
 	}
-	data, guessed := toUTF8(data)
 	l.noticed = false
-	err = l.text(name, data)
-	if guessed && l.noticed {
-		l.warn(name + " is not UTF-8, and was read as Windows-1252")
+	text, err := toUTF8(data)
+	if err == nil {
+		data = text
+		err = l.text(name, data)
 	}
-	switch templated := bytes.Contains(data, []byte("{{")); {
-	case err == nil:
-		if !l.noticed && bytes.Contains(data, []byte("repoURL")) && namesApplication(data) {
+	if err == nil {
+		// As in a chart's values, which may hold whole objects.
+		if !l.noticed && bytes.Contains(data, []byte("repoURL")) && applicationKind.Match(data) {
 			l.warn(name + " mentions an Application, but has none as a document or as a list's item")
 		}
 		return nil
-	case !inDirectory:
-	case !namesApplication(data):
-		l.warn(fmt.Sprintf("skipped %s: %v", name, err))
-		return nil
-	case templated:
-		l.warn(fmt.Sprintf("skipped %s, which looks like a template of an Application; render it first: %v", name, err))
-		return nil
 	}
-	return fmt.Errorf("%s: %w", name, err)
+	// A directory holds much else than apps, so only a plain Application that is broken ends the command.
+	switch {
+	case inDirectory && !applicationKind.Match(data):
+		l.warn(fmt.Sprintf("skipped %s: %v", name, err))
+	case inDirectory && bytes.Contains(data, []byte("{{")):
+		l.warn(fmt.Sprintf("skipped %s, which looks like a template of an Application; render it first: %v", name, err))
+		l.skippedTemplate = true
+		if slices.ContainsFunc(applicationKind.FindAll(data, -1), func(kind []byte) bool { return bytes.HasSuffix(kind, []byte(setKind)) }) {
+			l.UnreadSets = append(l.UnreadSets, name)
+		}
+	default:
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	return nil
 }
 
-func namesApplication(data []byte) bool {
-	return regexp.MustCompile(`kind["']?\s*:\s*["']?Application(Set)?\b`).Match(data)
-}
+var applicationKind = regexp.MustCompile(`kind["']?\s*:\s*["']?Application(Set)?\b`)
 
 // withPath names the file once, which the os package's errors already do in their own way.
 func withPath(path string, err error) error {

@@ -9,6 +9,7 @@ import (
 	"unicode/utf16"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/argocd-winnow/winnow/internal/argo"
 )
@@ -34,12 +35,15 @@ func toUTF16(text string, bigEndian bool) string {
 
 // load returns the names of what it found, and the warnings.
 func load(path, stdin string) (names, warnings string, err error) {
-	apps, sets, err := Load(path, strings.NewReader(stdin), "ns", func(w string) { warnings += w + "\n" })
+	objects, err := Load(path, strings.NewReader(stdin), "ns", func(w string) { warnings += w + "\n" })
+	if err != nil {
+		return "", warnings, err
+	}
 	var found []string
-	for _, app := range apps {
+	for _, app := range objects.Apps {
 		found = append(found, app.String()+":"+app.Sources[0].Path)
 	}
-	for _, set := range sets {
+	for _, set := range objects.Sets {
 		found = append(found, set.String())
 	}
 	return strings.Join(found, " "), warnings, err
@@ -54,8 +58,9 @@ func TestForms(t *testing.T) {
 		"CRLF and a BOM":        {text: "\ufeff" + strings.ReplaceAll(stream, "\n", "\r\n")},
 		"a BOM in each part":    {text: "\ufeff" + appYAML("a") + "\ufeff---\n" + appYAML("b")},
 		"UTF-16":                {text: toUTF16("\ufeff"+stream, false)},
-		"UTF-16 with no BOM":    {text: toUTF16(stream, true)},
-		"Windows-1252":          {text: strings.ReplaceAll(stream, "é", "\xe9"), warning: "Windows-1252"},
+		"UTF-16, big-endian":    {text: toUTF16("\ufeff"+stream, true)},
+		"a misspelt set":        {text: stream + "---\n{kind: AppSet, spec: {generators: [], template: {}}}", warning: `kind "AppSet"`},
+		"an encrypted cluster":  {text: stream + "---\n{kind: Secret, metadata: {labels: {argocd.argoproj.io/secret-type: cluster}}, stringData: {server: 'ENC[x]'}}", warning: "it is encrypted"},
 		"a JSON array":          {text: "[" + appJSON("a") + "," + appJSON("b") + "]"},
 		"JSON with comments":    {text: "// apps\n" + appJSON("a") + "\n  // more\n" + appJSON("b")},
 		"a JSON stream":         {text: appJSON("a") + "\n" + appJSON("b")},
@@ -74,7 +79,7 @@ func TestForms(t *testing.T) {
 }
 
 func TestScalarsKeepTheirText(t *testing.T) {
-	apps, sets, err := Load("-", strings.NewReader(`
+	objects, err := Load("-", strings.NewReader(`
 kind: Application
 metadata: {name: 007, namespace: 1e3, annotations: {argocd.argoproj.io/sync-wave: 2, winnow/resync: true}, creationTimestamp: null}
 spec:
@@ -87,12 +92,12 @@ spec: {generators: [{git: {repoURL: r, revision: 2.0, directories: [{path: a, ex
 	if err != nil {
 		t.Fatal(err)
 	}
-	app := apps[0]
+	app := objects.Apps[0]
 	want := argo.Source{RepoURL: "r", TargetRevision: "1.10", Path: "2024-01-01", Directory: &argo.Directory{Recurse: true, Exclude: "no"}}
-	if diff := cmp.Diff(want, app.Sources[0]); diff != "" {
+	if diff := cmp.Diff(want, app.Sources[0], cmpopts.IgnoreFields(want, "Hash")); diff != "" {
 		t.Error(diff)
 	}
-	if got := fmt.Sprint(app.Key, app.Annotations, sets[0].Generators); got != "1e3/007 [{argocd.argoproj.io/sync-wave 2} {winnow/resync true}] [{r 2.0 [{a true}] []}]" {
+	if got := fmt.Sprint(app.Key, app.Annotations, objects.Sets[0].Generators); got != "1e3/007 [{argocd.argoproj.io/sync-wave 2} {winnow/resync true}] [{r 2.0 [{a true}] []}]" {
 		t.Error(got)
 	}
 }
@@ -113,6 +118,8 @@ func TestErrors(t *testing.T) {
 		"```yaml\n" + appYAML("a"):                      "line 1 is a Markdown fence",
 		"a:\n\tb: c":                                    "line 2 is indented with a tab",
 		"a: b\nc:\u00a0d\ne: f":                         "line 2 has a non-breaking space",
+		strings.ReplaceAll(appYAML("a"), "é", "\xe9"):   "line 8 is not UTF-8",
+		toUTF16("a: b", true):                           "line 1 has a NUL byte; save the file as UTF-8",
 		bomb:                                            "aliases expand too far",
 		"&a [*a]":                                       "nests too deep",
 		"&a {<<: *a}":                                   "nests too deep",

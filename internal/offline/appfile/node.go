@@ -1,11 +1,8 @@
 package appfile
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
-	"strconv"
-	"strings"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -17,7 +14,8 @@ func newBudget(fileSize int) *budget { return &budget{left: 16<<20 + 8*fileSize}
 
 func (b *budget) spend(n *yaml.Node, depth int) error {
 	const nodeCost = 8
-	if b.left -= nodeCost + len(n.Value); b.left < 0 || depth > maxDepth {
+	b.left -= nodeCost + len(n.Value)
+	if b.left < 0 || depth > maxDepth {
 		return fmt.Errorf("line %d: %w", n.Line, errTooFar)
 	}
 	return nil
@@ -67,6 +65,7 @@ func (b *budget) mapping(n *yaml.Node, depth int) (mapping, error) {
 		}
 		m.values[key.Value] = value
 	}
+	// A key of the mapping's own wins over a merged one, and an earlier merge over a later.
 	for _, merge := range merges {
 		if err := b.spend(merge, depth); err != nil {
 			return m, err
@@ -77,7 +76,8 @@ func (b *budget) mapping(n *yaml.Node, depth int) (mapping, error) {
 		}
 		for _, key := range base.keys {
 			if m.values[key] == nil {
-				m.keys, m.values[key] = append(m.keys, key), base.values[key]
+				m.keys = append(m.keys, key)
+				m.values[key] = base.values[key]
 			}
 		}
 	}
@@ -89,85 +89,4 @@ func (m mapping) text(key string) string {
 		return n.Value
 	}
 	return ""
-}
-
-// appendJSON writes a node as JSON. Key and parent are the names of the two fields that lead to it.
-func (b *budget) appendJSON(out []byte, n *yaml.Node, parent, key string, depth int) ([]byte, error) {
-	n = deref(n)
-	err := b.spend(n, depth)
-	if err != nil {
-		return nil, err
-	}
-	switch n.Kind {
-	case yaml.SequenceNode:
-		out = append(out, '[')
-		for i, item := range n.Content {
-			if out, err = b.appendJSON(comma(out, i), item, parent, key, depth+1); err != nil {
-				return nil, err
-			}
-		}
-		return append(out, ']'), nil
-	case yaml.MappingNode:
-		m, err := b.mapping(n, depth)
-		if err != nil {
-			return nil, err
-		}
-		out = append(out, '{')
-		for i, field := range m.keys {
-			out = append(appendString(comma(out, i), field), ':')
-			if out, err = b.appendJSON(out, m.values[field], key, field, depth+1); err != nil {
-				return nil, err
-			}
-		}
-		return append(out, '}'), nil
-	}
-	return appendScalar(out, n, parent, key), nil
-}
-
-func comma(out []byte, i int) []byte {
-	if i > 0 {
-		return append(out, ',')
-	}
-	return out
-}
-
-func appendString(out []byte, s string) []byte {
-	quoted, _ := json.Marshal(s) // A string cannot fail.
-	return append(out, quoted...)
-}
-
-// appendScalar goes by the field's type where winnow reads the field, so that
-// targetRevision: 1.10 keeps its zero and recurse: yes is true.
-func appendScalar(out []byte, n *yaml.Node, parent, key string) []byte {
-	tag := n.ShortTag()
-	switch {
-	case tag == "!!null":
-		return append(out, "null"...)
-	case isText(parent, key):
-	case tag == "!!bool", key == "recurse", key == "code", key == "enabled", key == "exclude":
-		switch strings.ToLower(n.Value) {
-		case "true", "yes", "on", "y":
-			return append(out, "true"...)
-		case "false", "no", "off", "n":
-			return append(out, "false"...)
-		}
-	case (tag == "!!int" || tag == "!!float") && json.Valid([]byte(n.Value)):
-		return append(out, n.Value...)
-	case tag == "!!int":
-		if i, err := strconv.ParseInt(n.Value, 0, 64); err == nil {
-			return strconv.AppendInt(out, i, 10)
-		}
-	}
-	return appendString(out, n.Value)
-}
-
-func isText(parent, key string) bool {
-	switch key {
-	case "name", "namespace", "uid", "resourceVersion", "project", "server", "repoURL", "path", "targetRevision",
-		"targetBranch", "tagPrefix", "chart", "ref", "revision", "revisions", "valueFiles", "components", "libs", "value", "include":
-		return true
-	case "exclude":
-		return parent == "directory"
-	}
-	return parent == "labels" || parent == "annotations"
 }

@@ -2,9 +2,9 @@ package appfile
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
@@ -12,16 +12,26 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/argocd-winnow/winnow/internal/argo"
+	"github.com/argocd-winnow/winnow/internal/offline/appset"
 )
 
 const (
-	appKind = "Application"
-	setKind = "ApplicationSet"
+	appKind    = "Application"
+	setKind    = "ApplicationSet"
+	secretKind = "Secret"
 )
 
-// sighting is where an object was read.
-type sighting struct {
-	where  string
+// position is where an object starts.
+type position struct {
+	file string
+	line int
+}
+
+func (p position) String() string { return fmt.Sprintf("%s: line %d", p.file, p.line) }
+
+// located is an app or a set that has been kept.
+type located struct {
+	where  position
 	object any
 }
 
@@ -50,11 +60,44 @@ func (l *loader) object(file string, n *yaml.Node, implied string, b *budget, de
 	if items := m.values["items"]; items != nil && (kind == "" || strings.HasSuffix(kind, "List")) {
 		return l.object(file, items, strings.TrimSuffix(kind, "List"), b, depth+1)
 	}
-	spec, err := b.mapping(m.values["spec"], depth)
+
+	where := position{file: file, line: n.Line}
+	kind, err = l.wantedKind(where, kind, m, b)
+	if err != nil || kind == "" {
+		return err
+	}
+	data, err := b.appendJSON(nil, n, field{}, depth)
 	if err != nil {
 		return err
 	}
-	has := func(field string) bool { return spec.values[field] != nil }
+	switch kind {
+	case appKind:
+		err = l.app(where, data)
+	case setKind:
+		err = l.set(where, data)
+	case secretKind:
+		l.cluster(where, data)
+	}
+	if err != nil {
+		return fmt.Errorf("line %d: %s: %w", n.Line, kind, argo.Plainly(err))
+	}
+	return nil
+}
+
+// wantedKind returns the kind of an Application, a set or a cluster's Secret, and "" for any other object.
+func (l *loader) wantedKind(where position, kind string, m mapping, b *budget) (string, error) {
+	if kind == secretKind {
+		isCluster, err := registersCluster(m, b)
+		if !isCluster {
+			return "", err
+		}
+		return kind, nil
+	}
+	spec, err := b.mapping(m.values["spec"], 0)
+	if err != nil {
+		return "", err
+	}
+	has := func(name string) bool { return spec.values[name] != nil }
 	hasSource := has("source") || has("sources") || has("sourceHydrator")
 	// Argo CD's CLI and API leave the kind out.
 	if kind == "" && hasSource {
@@ -62,111 +105,104 @@ func (l *loader) object(file string, n *yaml.Node, implied string, b *budget, de
 	} else if kind == "" && has("generators") {
 		kind = setKind
 	}
-	where := fmt.Sprintf("%s: line %d", file, n.Line)
 	version := m.text("apiVersion")
-	ours := version == "" || strings.HasPrefix(version, "argoproj.io/")
-	if !ours || kind != appKind && kind != setKind {
-		if hasSource && (has("destination") || strings.Contains(strings.ToLower(kind), "application")) {
-			l.noticed = true
-			l.warn(fmt.Sprintf("%s: skipped an object of kind %q and apiVersion %q, which has an Application's fields", where, kind, version))
-		}
-		return nil
+	isArgo := version == "" || strings.HasPrefix(version, "argoproj.io/")
+	if isArgo && (kind == appKind || kind == setKind) {
+		l.noticed = true
+		return kind, nil
 	}
-	l.noticed = true
-	data, err := b.appendJSON(nil, n, "", "", depth)
-	if err != nil {
-		return err
+	// A misspelt kind or apiVersion must not hide an app.
+	likeApp := hasSource && (has("destination") || strings.Contains(strings.ToLower(kind), "application"))
+	likeSet := has("generators") && has("template")
+	if likeApp || likeSet {
+		l.noticed = true
+		l.warn(fmt.Sprintf("%s: skipped an object of kind %q and apiVersion %q, which has the fields of an Application or a set", where, kind, version))
 	}
-	if kind == appKind {
-		err = l.app(where, data)
-	} else {
-		err = l.set(where, data)
-	}
-	if err != nil {
-		return fmt.Errorf("line %d: %s: %w", n.Line, kind, plainly(err))
-	}
-	return nil
+	return "", nil
 }
 
-func (l *loader) app(where string, data []byte) error {
-	app, err := argo.DecodeApp(data)
-	if err == nil {
-		err = l.identify(&app.Meta)
+func registersCluster(secret mapping, b *budget) (bool, error) {
+	metadata, err := b.mapping(secret.values["metadata"], 0)
+	if err != nil {
+		return false, err
 	}
+	labels, err := b.mapping(metadata.values["labels"], 0)
+	return labels.text(appset.SecretTypeLabel) == "cluster", err
+}
+
+func (l *loader) app(where position, data []byte) error {
+	app, err := appset.DecodeApp(data)
 	if err != nil {
 		return err
 	}
-	located, templated := len(app.Sources) > 0, argo.Templated(app.Name)
+	if err := l.identify(&app.Meta); err != nil {
+		return err
+	}
+	hasURLs := len(app.Sources) > 0
+	templated := argo.Templated(app.Name)
 	for _, i := range app.SourceIndexes() {
 		s := app.Source(i)
-		located = located && s.RepoURL != ""
+		hasURLs = hasURLs && s.RepoURL != ""
 		templated = templated || argo.Templated(s.RepoURL) || argo.Templated(s.Path) || argo.Templated(s.TargetRevision)
 	}
 	switch {
-	case !located:
+	case !hasURLs:
 		l.warn(fmt.Sprintf("%s: skipped Application %s, which lacks a source's repoURL; if it is a patch, render it first", where, app.Name))
 	case templated:
 		l.warn(fmt.Sprintf("%s: skipped Application %s, which is a template; render it first", where, app.Name))
-	case l.isNew(app.Key, where, app):
-		l.apps = append(l.apps, app)
+	case !l.has(app.Key, app.App):
+		l.record(app.Key, where, app.App)
+		l.Apps = append(l.Apps, app)
 	}
 	return nil
 }
 
-func (l *loader) set(where string, data []byte) error {
-	set, err := argo.DecodeAppSet(data)
-	if err == nil {
-		err = l.identify(&set.Meta)
+func (l *loader) set(where position, data []byte) error {
+	set, err := appset.Decode(data)
+	if err != nil {
+		return err
 	}
-	if err == nil && l.isNew(set.Key, where, set) {
-		l.sets = append(l.sets, set)
+	if err := l.identify(&set.Meta); err != nil {
+		return err
 	}
-	return err
+	if !l.has(set.Key, set) {
+		l.record(set.Key, where, set)
+		l.Sets = append(l.Sets, set)
+	}
+	return nil
+}
+
+// cluster only warns of a Secret that it cannot read, since most commands can do without.
+func (l *loader) cluster(where position, data []byte) {
+	cluster, err := appset.DecodeCluster(data)
+	if err != nil {
+		l.warn(fmt.Sprintf("%s: skipped a cluster's Secret: %v", where, err))
+		return
+	}
+	cluster.Namespace = cmp.Or(cluster.Namespace, l.Namespace)
+	l.files[cluster] = filepath.Clean(where.file)
+	l.Clusters = append(l.Clusters, cluster)
 }
 
 func (l *loader) identify(m *argo.Meta) error {
 	if m.Name == "" {
 		return errors.New("metadata.name is missing")
 	}
-	m.Namespace = cmp.Or(m.Namespace, l.namespace)
+	m.Namespace = cmp.Or(m.Namespace, l.Namespace)
 	return nil
 }
 
-// isNew drops an exact copy. Objects that only share a name are both kept, as
-// when each cluster has its own, because either may be the one that matters.
-func (l *loader) isNew(key argo.Key, where string, object any) bool {
-	earlier := l.seen[key]
-	if slices.ContainsFunc(earlier, func(s sighting) bool { return reflect.DeepEqual(s.object, object) }) {
-		return false
-	}
-	if len(earlier) > 0 {
-		l.warn(fmt.Sprintf("%s: %s differs from the one at %s; both count", where, key, earlier[0].where))
-	}
-	l.seen[key] = append(earlier, sighting{where, object})
-	return true
+// has reports whether an exact copy has been kept.
+func (l *loader) has(key argo.Key, object any) bool {
+	return slices.ContainsFunc(l.kept[key], func(earlier located) bool { return reflect.DeepEqual(earlier.object, object) })
 }
 
-// plainly rewords a decoding error without Go's type names.
-func plainly(err error) error {
-	mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err)
-	if !ok {
-		return err
+// record notes where an object is. Objects that only share a name are both kept,
+// as when each cluster has its own, because either may be the one that matters.
+func (l *loader) record(key argo.Key, where position, object any) {
+	if earlier := l.kept[key]; len(earlier) > 0 {
+		l.warn(fmt.Sprintf("%s: %s differs from the one at %s; both count", where, key, earlier[0].where))
 	}
-	want := "a string"
-	switch mismatch.Type.Kind() {
-	case reflect.Slice:
-		want = "a list"
-	case reflect.Struct, reflect.Map:
-		want = "a mapping"
-	case reflect.Bool:
-		want = "true or false"
-	case reflect.Int64:
-		want = "a number"
-	}
-	// The path names embedded types too.
-	fields := slices.DeleteFunc(strings.Split(mismatch.Field, "."), func(f string) bool { return f == "" || strings.HasSuffix(f, "JSON") })
-	if prefix, _, wrapped := strings.Cut(err.Error(), ": json: "); wrapped {
-		fields = slices.Insert(fields, 0, prefix)
-	}
-	return fmt.Errorf("%s should be %s (found: %s)", strings.Join(fields, "."), want, mismatch.Value)
+	l.kept[key] = append(l.kept[key], located{where: where, object: object})
+	l.files[object] = filepath.Clean(where.file)
 }

@@ -8,44 +8,26 @@ import (
 	"io"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // maxDepth is far beyond any real object's nesting.
 const maxDepth = 200
 
-// toUTF8 decodes what Windows tools write. Guessed is set when the encoding had no mark of its own.
-func toUTF8(data []byte) (text []byte, guessed bool) {
-	var from encoding.Encoding
-	switch {
-	case len(data) < 2:
-	case data[0] == 0xff && data[1] == 0xfe, data[0] != 0 && data[1] == 0:
-		from = unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)
-	case data[0] == 0xfe && data[1] == 0xff, data[0] == 0 && data[1] != 0:
-		from = unicode.UTF16(unicode.BigEndian, unicode.UseBOM)
-	case !utf8.Valid(data):
-		from, guessed = charmap.Windows1252, true
+// toUTF8 takes UTF-8, or UTF-16 that starts with a byte order mark.
+func toUTF8(data []byte) ([]byte, error) {
+	text, _, err := transform.Bytes(transform.Chain(unicode.BOMOverride(transform.Nop), encoding.UTF8Validator), data)
+	if err != nil {
+		return nil, fmt.Errorf("line %d is not UTF-8; save the file as UTF-8", 1+bytes.Count(text, []byte("\n")))
 	}
-	if from != nil {
-		if decoded, err := from.NewDecoder().Bytes(data); err == nil {
-			data = decoded
-		}
-	}
-	// Files that were joined end to end have a byte order mark each.
-	const mark = "\ufeff"
-	data = bytes.TrimLeft(data, mark)
-	if bytes.Contains(data, []byte("\n"+mark)) {
-		data = bytes.ReplaceAll(data, []byte("\n"+mark), []byte("\n"))
-	}
-	return data, guessed
+	return text, nil
 }
 
-// pasted names the first of the marks that a copy from a web page leaves, which the parser's errors do not.
+// pasted names the first of the marks that a web page or an editor leaves, which the parser's errors do not.
 func pasted(data []byte) string {
 	for n, line := range strings.Split(string(data), "\n") {
 		var what string
@@ -56,6 +38,8 @@ func pasted(data []byte) string {
 			what = "is indented with a tab"
 		case strings.HasPrefix(rest, "\u00a0") || strings.Contains(line, ":\u00a0"):
 			what = "has a non-breaking space"
+		case strings.Contains(line, "\x00"):
+			what = "has a NUL byte; save the file as UTF-8"
 		default:
 			continue
 		}
@@ -66,11 +50,15 @@ func pasted(data []byte) string {
 
 // text reads each document of a file.
 func (l *loader) text(name string, data []byte) error {
-	var jsonErr error
+	// YAML lets each document start with a byte order mark, as joined files do, but its parser does not.
+	data = bytes.ReplaceAll(data, []byte("\n\ufeff"), []byte("\n"))
+
 	// JSON has its own reader, since YAML takes neither a stream of values nor all of JSON's escapes.
+	var jsonErr error
 	if start := bytes.TrimSpace(data); len(start) > 0 && (start[0] == '{' || start[0] == '[' || start[0] == '/') {
 		plain := withoutComments(data)
-		if jsonErr = checkJSON(plain); jsonErr == nil {
+		jsonErr = checkJSON(plain)
+		if jsonErr == nil {
 			return l.json(name, plain)
 		}
 	}
@@ -81,7 +69,8 @@ func (l *loader) text(name string, data []byte) error {
 		case errors.Is(err, io.EOF):
 			return nil
 		case err != nil && jsonErr != nil:
-			return jsonErr
+			// It is neither, and it starts as JSON does.
+			return fmt.Errorf("%w%s", jsonErr, pasted(data))
 		case err != nil:
 			return fmt.Errorf("document %d: %s%s", n, strings.TrimPrefix(err.Error(), "yaml: "), pasted(data))
 		}
@@ -112,7 +101,8 @@ func checkJSON(data []byte) error {
 		err := decoder.Decode(new(json.RawMessage))
 		if errors.Is(err, io.EOF) {
 			return nil
-		} else if err == nil {
+		}
+		if err == nil {
 			continue
 		}
 		offset := int64(len(data))
@@ -157,13 +147,18 @@ func (r *jsonReader) node() (*yaml.Node, error) {
 	n := &yaml.Node{Kind: yaml.ScalarNode, Line: r.line}
 	switch t := token.(type) {
 	case string:
-		n.Tag, n.Value, n.Style = "!!str", t, yaml.DoubleQuotedStyle
+		n.Tag = "!!str"
+		n.Value = t
+		n.Style = yaml.DoubleQuotedStyle
 	case json.Number:
-		n.Tag, n.Value = "!!float", t.String()
+		n.Tag = "!!float"
+		n.Value = t.String()
 	case bool:
-		n.Tag, n.Value = "!!bool", strconv.FormatBool(t)
+		n.Tag = "!!bool"
+		n.Value = strconv.FormatBool(t)
 	case json.Delim:
-		if n.Kind = yaml.SequenceNode; t == '{' {
+		n.Kind = yaml.SequenceNode
+		if t == '{' {
 			n.Kind = yaml.MappingNode
 		}
 		for r.More() {
