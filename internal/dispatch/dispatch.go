@@ -1,20 +1,19 @@
 // Package dispatch carries out what the tracker finds owed: it paces refreshes
 // and sees them answered, holds apps until their dependencies are ready, and
-// starts the syncs of enforced apps.
+// starts the syncs of gated and enforced apps.
 //
 // One goroutine owns all state and works from the tracker's updates alone, so
 // that it never sees a dependency as ready at a moment when the tracker did not.
 package dispatch
 
 import (
-	"container/heap"
 	"context"
 	"sync"
 	"time"
 
 	"github.com/argocd-winnow/winnow/internal/argo"
+	"github.com/argocd-winnow/winnow/internal/decide"
 	"github.com/argocd-winnow/winnow/internal/journal"
-	"github.com/argocd-winnow/winnow/internal/order"
 	"github.com/argocd-winnow/winnow/internal/settings"
 	"github.com/argocd-winnow/winnow/internal/tracker"
 )
@@ -25,13 +24,15 @@ type Tracker interface {
 	End(argo.Key)
 	Abort(argo.Key)
 	Resolve(remoteID string)
-	Differs(app *argo.App, revisions []string) (differs, known bool)
+	RequestRefresh(argo.Key, decide.Decision)
+	CompareInputs(app *argo.App, revisions []string) tracker.InputsChange
 }
 
 // Writer changes the cluster. *kube.Client documents it.
 type Writer interface {
 	Refresh(ctx context.Context, target *argo.Meta, how argo.Refresh) (version string, err error)
 	Sync(ctx context.Context, app *argo.App, how argo.SyncRequest) (version string, err error)
+	Terminate(ctx context.Context, app *argo.App) (version string, err error)
 	PutConfigMap(ctx context.Context, name string, data map[string]string) error
 }
 
@@ -53,6 +54,8 @@ type Config struct {
 	RefreshTimeout, SyncTimeout time.Duration
 	// Holds are those of the last leader, whose time-outs go on.
 	Holds []journal.Hold
+	// Shadow makes it record the holds that it would make, and write nothing.
+	Shadow bool
 }
 
 // Dispatcher releases refreshes and syncs.
@@ -89,27 +92,18 @@ type inbox struct {
 	reconfigured bool
 }
 
-// entry is one app or set.
-type entry struct {
-	tracker.State
-	spec    *order.Spec
-	refresh refresh
-	sync    syncState
-	hold    *hold
-	// blocked is since when its dependencies have kept it from what it wants.
-	blocked time.Time
-	// written is the version that winnow's last write made or ran into. Older ones are not acted on.
-	written  string
-	failures int
-	retryAt  time.Time
-	alarm    time.Time
-}
-
 // New returns a dispatcher. Updates may arrive before it runs.
 func New(cfg Config) *Dispatcher {
-	r := &Dispatcher{cfg: cfg, wake: make(chan struct{}, 1), entries: map[argo.Key]*entry{}, due: map[*entry]struct{}{}}
+	r := &Dispatcher{
+		cfg:      cfg,
+		wake:     make(chan struct{}, 1),
+		entries:  map[argo.Key]*entry{},
+		due:      map[*entry]struct{}{},
+		ordering: newOrdering(),
+		syncs:    newSyncs(),
+		holds:    newHolds(cfg.Holds),
+	}
 	r.teardown.changed = true
-	r.ordering, r.syncs, r.holds = newOrdering(), newSyncs(), newHolds(cfg.Holds)
 	return r
 }
 
@@ -188,26 +182,27 @@ func (r *Dispatcher) turn(ctx context.Context) {
 	for _, apply := range in.results {
 		apply()
 	}
+	r.followGateSetting()
 	for _, state := range in.states {
 		r.take(state)
 	}
-	for len(r.alarms) > 0 && !r.alarms[0].at.After(r.now) {
-		if a := heap.Pop(&r.alarms).(alarm); a.at.Equal(a.entry.alarm) {
-			a.entry.alarm = time.Time{}
-			r.due[a.entry] = struct{}{}
-		}
-	}
+	r.ringAlarms()
 	r.takeRemotes(in.remotes)
+	for e := range r.due {
+		r.forgetLostWrite(e)
+	}
 	r.reorder(in.reconfigured)
 	due := r.due
 	r.due = map[*entry]struct{}{}
 	for e := range due {
-		r.consider(e)
+		r.consider(ctx, e)
 	}
 	r.sendRefreshes(ctx)
 	r.startSyncs(ctx)
 	r.reportHolds()
-	r.guardTeardown(ctx)
+	if !r.cfg.Shadow {
+		r.guardTeardown(ctx)
+	}
 
 	m := r.cfg.Journal.Metrics
 	m.Queued.Set(float64(r.apps.waiting + r.sets.waiting))
@@ -228,54 +223,30 @@ func (r *Dispatcher) take(state tracker.State) {
 	old := e.State
 	e.State = state
 	r.due[e] = struct{}{}
+	if wentBack(&old, &state) {
+		e.written = ""
+	}
 	r.noteStructure(e, &old)
+	r.remember(e, &old)
 }
 
 // consider moves one entry on as far as it can go.
-func (r *Dispatcher) consider(e *entry) {
+func (r *Dispatcher) consider(ctx context.Context, e *entry) {
 	r.confirm(e)
-	r.followSync(e)
-	refresh, sync := r.wantsRefresh(e), false
-	if e.spec != nil || e.hold != nil {
-		refresh, sync = r.gate(e, refresh)
+	r.followOperation(e)
+	refreshable := r.wantsRefresh(e)
+	may := r.release(ctx, e)
+	r.lane(e).set(e, refreshable && may.refresh)
+	if may.sync {
+		r.moveSync(e, released)
+	} else {
+		r.moveSync(e, withdrawn)
 	}
-	r.lane(e).set(e, refresh)
-	r.queueSync(e, sync)
-	if e.Meta() == nil && e.refresh.phase == idle && !e.sync.sending && r.entries[e.Key] == e {
+	// The entry of a deleted app stays until its writes have ended, which still hold their slots.
+	busy := e.refresh.phase != idle || e.sync.phase != syncIdle
+	if e.Meta() == nil && !busy && r.entries[e.Key] == e {
 		delete(r.entries, e.Key)
 	}
-}
-
-// writable reports whether an entry's state can be acted on, and sets an alarm if that is only a matter of time.
-func (r *Dispatcher) writable(e *entry) bool {
-	meta := e.Meta()
-	return meta != nil && meta.AtLeast(e.written) && r.reached(e, e.retryAt)
-}
-
-// reached reports whether a time has come. If not, the entry is looked at again then.
-func (r *Dispatcher) reached(e *entry, at time.Time) bool {
-	if !at.After(r.now) {
-		return true
-	}
-	if e.alarm.IsZero() || at.Before(e.alarm) {
-		e.alarm = at
-		heap.Push(&r.alarms, alarm{at, e})
-	}
-	return false
-}
-
-const (
-	firstRetry = 250 * time.Millisecond
-	lastRetry  = 8 * time.Second
-)
-
-// failed puts off an entry's next write. It is tried for as long as it is owed.
-func (r *Dispatcher) failed(e *entry, what string, err error) {
-	if e.failures == 0 {
-		r.cfg.Journal.Log.Error("cannot "+what+"; trying again", "application", e.Key.Name, "app-namespace", e.Key.Namespace, "error", err)
-	}
-	e.retryAt = r.now.Add(min(firstRetry<<min(e.failures, 8), lastRetry))
-	e.failures++
 }
 
 func (r *Dispatcher) resetGauges() {

@@ -21,3 +21,6 @@ type Hold struct {
 	// Reason, Message and Cure then say why winnow has not synced it.
 	Standstill bool `json:"standstill,omitempty"`
 }
+
+// SyncTerminated is the kind of event for a sync of winnow's whose retries it ended.
+const SyncTerminated Kind = "SyncTerminated"

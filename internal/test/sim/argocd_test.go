@@ -29,6 +29,24 @@ type app struct {
 	drops     int
 	dropsHard bool
 	delay     time.Duration
+
+	// auto is nil for an automated app that deploys in the instant of its comparison, with no operation.
+	auto *autoSync
+	// leftover gives it a resource that is not in Git, and hooksOnly none but hooks.
+	leftover, hooksOnly bool
+	// retries is how often a failed sync is tried again.
+	retries int
+	// dropsComparison makes Argo CD lose the comparison that follows a sync.
+	dropsComparison bool
+	// chart is the newest version in the chart repository that it follows, if it does.
+	chart string
+}
+
+// autoSync is an app's automated policy, as Argo CD carries it out behind the sync gate.
+type autoSync struct {
+	selfHeal bool
+	// trustsOwnDiff makes it count a commit as attempted when manifest-generate-paths shows no change, as most versions do.
+	trustsOwnDiff bool
 }
 
 // inputs returns what a folder renders to. A kustomization lists its resources one to a line.
@@ -71,7 +89,8 @@ func (w *world) edit(a *app, change func()) {
 
 func (w *world) publish(a *app) {
 	w.version++
-	a.Version, a.Annotations = strconv.Itoa(w.version), argo.NewPairs(a.notes, nil)
+	a.Version = strconv.Itoa(w.version)
+	a.Annotations = argo.NewPairs(a.notes, nil)
 	snapshot := a.App
 	w.watch <- event{time.Now().Add(w.lag), &snapshot}
 }
@@ -82,27 +101,82 @@ func (w *world) compare(a *app, hard bool) {
 	if sleep(w.ctx, a.delay) != nil {
 		return
 	}
-	source, status := &a.Sources[0], &a.Status
+	source := &a.Sources[0]
+	status := &a.Status
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if source.TargetRevision != "main" && source.TargetRevision != "HEAD" {
+	if a.chart != "" {
+		tip = a.chart
+	} else if source.TargetRevision != "main" && source.TargetRevision != "HEAD" {
 		w.git.set(func() { _, tip = source.Target().Resolve(w.git.refs) })
 	}
-	if status.ReconciledAt, status.Current = now(), true; a.broken || tip == "" {
+	status.ReconciledAt = now()
+	status.Current = true
+	if a.broken || tip == "" {
 		status.Revisions, status.Sync = []string{source.TargetRevision}, "Unknown"
 		return
 	}
 	from := w.git.at(a.Compared(0))
-	if hard || a.notes[argo.GeneratePathsAnnotation] == "" || from == nil || noticed(from, w.git.at(tip), source.Path) {
-		a.rendered = w.git.at(tip).inputs(source.Path)
+	sawChange := a.notes[argo.GeneratePathsAnnotation] == "" || from == nil || noticed(from, w.git.at(tip), source.Path)
+	if hard || sawChange {
+		a.rendered = w.render(a, tip)
 	}
-	if a.Automated && a.live != a.rendered { // Automated, and instant.
-		a.live, status.Last = a.rendered, &argo.Attempt{Phase: argo.Succeeded, Automated: true, SameSources: true, Revisions: []string{tip}, StartedAt: now(), FinishedAt: now()}
+	if a.Automated && a.auto == nil && a.live != a.rendered {
+		a.live = a.rendered
+		status.Last = &argo.Attempt{Phase: argo.Succeeded, Automated: true, SameSources: true, Revisions: []string{tip}, StartedAt: now(), FinishedAt: now()}
 	}
-	status.Revisions, status.Sync, status.Resources, status.Differing = []string{tip}, argo.Synced, 1, 0
+	status.Revisions = []string{tip}
+	a.diff()
+	if a.Automated && a.auto != nil {
+		w.autoSync(a, sawChange)
+	}
+}
+
+func (w *world) render(a *app, revision string) string {
+	if a.chart != "" {
+		return revision
+	}
+	return w.git.at(revision).inputs(a.Sources[0].Path)
+}
+
+// diff sets the status from what is rendered and what is live.
+func (a *app) diff() {
+	status := &a.Status
+	status.Sync, status.Resources, status.Differing, status.Prunable = argo.Synced, 1, 0, 0
+	if a.hooksOnly {
+		status.Resources = 0
+		return
+	}
 	if a.live != a.rendered {
 		status.Sync, status.Differing = argo.OutOfSync, 1
 	}
+	if a.leftover {
+		status.Sync, status.Resources, status.Prunable = argo.OutOfSync, 2, 1
+	}
+}
+
+// autoSync follows a comparison, by Argo CD's rules and those of the gate's policy.
+func (w *world) autoSync(a *app, sawChange bool) {
+	status := &a.Status
+	last := status.Last
+	if w.project.Blocks(&a.App, time.Now()) != "" {
+		return
+	}
+	status.Conditions = nil
+	if a.Operating || status.Differing == 0 {
+		return
+	}
+	heals := last != nil && last.SameSources && slices.Equal(last.Revisions, status.Revisions)
+	attempted := heals || (last != nil && last.SameSources && a.auto.trustsOwnDiff && !sawChange)
+	if attempted && (last.Phase != argo.Succeeded || !a.auto.selfHeal) {
+		return
+	}
+	if s := w.settings.Load(); s.SyncGate && !s.Shadow && a.Ordered() && !heals {
+		status.Conditions = []argo.Condition{{Type: argo.SyncError, Message: "ValidatingAdmissionPolicy 'winnow-sync-gate' denied request"}}
+		return
+	}
+	w.syncs = append(w.syncs, a.Name+" by Argo CD")
+	w.operate(a, &argo.Attempt{Automated: true, SameSources: true, Revisions: status.Revisions, SelfHeal: attempted})
 }
 
 func now() time.Time { return time.Now().Truncate(time.Second) }
@@ -142,7 +216,8 @@ func (w *world) Refresh(_ context.Context, target *argo.Meta, how argo.Refresh) 
 	}
 	w.refreshes = append(w.refreshes, strings.TrimSuffix(a.Name+" "+how.Type, " normal"))
 	a.notes[argo.RefreshAnnotation] = how.Type
-	if w.publish(a); a.deaf {
+	w.publish(a)
+	if a.deaf {
 		return a.Version, nil
 	}
 	w.pending++
@@ -172,35 +247,86 @@ func (w *world) Sync(_ context.Context, seen *argo.App, how argo.SyncRequest) (s
 	if a.Version != seen.Version {
 		return "", argo.ErrBusy
 	}
-	if w.syncs = append(w.syncs, a.Name); w.onSync != nil {
+	w.syncs = append(w.syncs, a.Name)
+	if w.onSync != nil {
 		w.onSync(a)
 	}
-	w.operate(a, &argo.Attempt{Automated: true, SameSources: true, Revisions: seen.Status.Revisions, After: how.After})
+	w.operate(a, &argo.Attempt{Automated: true, By: argo.Winnow, SameSources: true, Revisions: seen.Status.Revisions, After: how.After, Target: how.Target})
 	return a.Version, nil
 }
 
-func (w *world) operate(a *app, op *argo.Attempt) {
-	a.Operating, a.Status.Last = true, nil
+// Terminate implements dispatch.Writer.
+func (w *world) Terminate(_ context.Context, seen *argo.App) (string, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	a := w.apps[seen.Name]
+	if a.Version != seen.Version {
+		return "", argo.ErrBusy
+	}
+	terminating := *a.Status.Last
+	terminating.Phase = argo.Terminating
+	a.Status.Last = &terminating
 	w.publish(a)
-	op.Phase, op.StartedAt = "Running", now()
+	return a.Version, nil
+}
+
+// operate starts an operation. The world's mutex is held.
+func (w *world) operate(a *app, op *argo.Attempt) {
+	a.Operating = true
+	a.Operation = argo.Operation{By: op.By, Automated: op.Automated}
+	a.Status.Last = nil
+	w.publish(a)
+	op.Phase = "Running"
+	op.StartedAt = now()
 	w.reconcile(a, func() {
 		w.edit(a, func() { a.Status.Last = op })
-		_ = sleep(w.ctx, a.delay)
-		end := *op
-		w.edit(a, func() { // Healthy is now stale.
-			if end.Phase, end.FinishedAt = "Failed", now(); !a.failing {
-				end.Phase, a.live = argo.Succeeded, w.git.at(op.Revisions[0]).inputs(a.Sources[0].Path)
+		w.attempt(a, *op, a.retries)
+	})
+}
+
+// retryPause is the time between two attempts of an operation.
+const retryPause = 20 * time.Second
+
+// attempt runs an operation once, and then either has it tried again or ends it.
+func (w *world) attempt(a *app, op argo.Attempt, retries int) {
+	_ = sleep(w.ctx, a.delay)
+	w.edit(a, func() {
+		op.FinishedAt = now()
+		terminated := a.Status.Last.Phase == argo.Terminating
+		switch {
+		case a.failing && !terminated && retries > 0:
+			op.Retried = true
+		case a.failing || terminated:
+			op.Phase = "Failed"
+		default:
+			op.Phase = argo.Succeeded
+			a.live = w.render(a, op.Revisions[0])
+		}
+		a.Operating = op.Running()
+		a.Status.Last = &op // Healthy is now stale.
+	})
+	if op.Running() {
+		w.running.Go(func() { // Comparisons go on meanwhile.
+			if sleep(w.ctx, retryPause) == nil {
+				w.reconcile(a, func() { w.attempt(a, op, retries-1) })
 			}
-			a.Operating, a.Status.Last = false, &end
 		})
-		w.compare(a, false)
-		w.edit(a, func() { a.Status.Health = "Progressing" })
-		_ = sleep(w.ctx, a.delay)
-		w.edit(a, func() {
-			if !a.sick {
-				a.Status.Health, a.Status.HealthySince, a.proven = argo.Healthy, now(), op.Revisions[0]
-			}
-		})
+		return
+	}
+	if a.dropsComparison {
+		return
+	}
+	w.compare(a, false)
+	if op.Phase != argo.Succeeded {
+		w.edit(a, func() {})
+		return
+	}
+	w.edit(a, func() { a.Status.Health = "Progressing" })
+	_ = sleep(w.ctx, a.delay)
+	w.edit(a, func() {
+		if !a.sick {
+			a.Status.Health, a.Status.HealthySince, a.proven = argo.Healthy, now(), op.Revisions[0]
+		}
 	})
 }
 

@@ -14,9 +14,10 @@ import (
 
 	"github.com/argocd-winnow/winnow/internal/argo"
 	"github.com/argocd-winnow/winnow/internal/journal"
+	"github.com/argocd-winnow/winnow/internal/order"
 )
 
-// drawGraph adds enforced apps whose edges all point to lower numbers, and returns each one's dependencies.
+// drawGraph adds gated and enforced apps whose edges all point to lower numbers, and returns each one's dependencies.
 func drawGraph(t *rapid.T, w *world, names []string) map[string][]string {
 	deps, waves := map[string][]string{}, map[string]int{}
 	for i, name := range names {
@@ -40,6 +41,14 @@ func drawGraph(t *rapid.T, w *world, names []string) map[string][]string {
 		a := w.add(name, notes...)
 		w.edit(a, func() {
 			a.Destination.Server, a.Labels, a.delay = cluster, argo.Pairs{{Key: "name", Value: name}}, drawPause(t)/4
+			a.leftover = rapid.IntRange(0, 3).Draw(t, "leftover") == 0
+			if rapid.Bool().Draw(t, "gated") {
+				a.Automated = true
+				a.auto = &autoSync{selfHeal: rapid.Bool().Draw(t, "selfHeal"), trustsOwnDiff: rapid.Bool().Draw(t, "trustsOwnDiff")}
+			}
+			if rapid.IntRange(0, 3).Draw(t, "annotated") == 0 {
+				a.notes[argo.GeneratePathsAnnotation] = "."
+			}
 		})
 		for _, dep := range deps[name] {
 			deps[name] = append(deps[name], deps[dep]...)
@@ -57,7 +66,7 @@ func TestNoAppSyncsBeforeItsDependencies(t *testing.T) {
 			defer w.close()
 			deps := drawGraph(t, w, names)
 			most, perCluster := rapid.IntRange(1, 3).Draw(t, "cap"), rapid.IntRange(0, 2).Draw(t, "cluster cap")
-			w.configure(map[string]string{"max-inflight-syncs": fmt.Sprint(most), "max-inflight-syncs-per-cluster": fmt.Sprint(perCluster)})
+			w.configure(map[string]string{"sync-gate": "true", "max-inflight-syncs": fmt.Sprint(most), "max-inflight-syncs-per-cluster": fmt.Sprint(perCluster)})
 
 			var violations []string
 			w.onSync = func(a *app) {
@@ -71,9 +80,10 @@ func TestNoAppSyncsBeforeItsDependencies(t *testing.T) {
 				all, here := 1, 1
 				for _, o := range w.apps {
 					if o.Operating {
-						if all++; o.Destination == a.Destination {
-							here++
-						}
+						all++
+					}
+					if o.Operating && o.Destination == a.Destination {
+						here++
 					}
 				}
 				if all > most || perCluster > 0 && here > perCluster {
@@ -100,7 +110,7 @@ func TestNoAppSyncsBeforeItsDependencies(t *testing.T) {
 			w.push(files{})
 			w.wait(10 * time.Minute)
 			w.expectCurrent()
-			if broken := w.take(&violations); len(broken) > 0 || len(w.journal().Holds) > 0 {
+			if broken := w.take(&violations); len(broken) > 0 || len(w.holds()) > 0 {
 				t.Fatalf("violations: %v; still held: %v", broken, w.journal().Holds)
 			}
 		})
@@ -169,7 +179,8 @@ func TestHolds(t *testing.T) {
 	})
 	chain(t, "an untouched dependency costs no wait", nil, func(t *testing.T, w *world) {
 		w.push(touch("2", "web"))
-		if w.wait(400 * time.Millisecond); !slices.Equal(w.take(&w.syncs), []string{"web"}) {
+		w.wait(400 * time.Millisecond)
+		if !slices.Equal(w.take(&w.syncs), []string{"web"}) {
 			t.Error("web was not synced as soon as it was compared")
 		}
 	})
@@ -236,7 +247,8 @@ func TestHolds(t *testing.T) {
 		w.poll(w.apps["api"])
 		w.expectSyncs()
 		w.deliver(u)
-		if w.wait(time.Minute); !slices.Equal(w.take(&w.syncs)[:2], []string{"db", "api"}) {
+		w.wait(time.Minute)
+		if !slices.Equal(w.take(&w.syncs)[:2], []string{"db", "api"}) {
 			w.t.Errorf("db and api did not sync first")
 		}
 	})
@@ -261,23 +273,27 @@ func TestHolds(t *testing.T) {
 	})
 }
 
+// manual is a person's sync.
+func manual(w *world, name, commit string, rolledBackFrom ...string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.operate(w.apps[name], &argo.Attempt{SameSources: true, Revisions: []string{commit}, RolledBackFrom: rolledBackFrom})
+}
+
 func TestSyncs(t *testing.T) {
-	manual := func(w *world, name, commit string, rolledBackFrom ...string) {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		w.operate(w.apps[name], &argo.Attempt{SameSources: true, Revisions: []string{commit}, RolledBackFrom: rolledBackFrom})
-	}
-	chain(t, "a failure does not loop, even over an unrelated commit", nil, func(_ *testing.T, w *world) {
+	chain(t, "a failure is tried once for each commit, as by auto-sync", nil, func(_ *testing.T, w *world) {
 		db := w.apps["db"]
 		w.edit(db, func() { db.failing = true })
 		w.push(touch("2", "db", "api"))
 		w.expectSyncs("db")
 		w.expectEvent("api", journal.HoldStarted, "sync-failed")
-		w.push(files{"README.md": "2"})
 		w.poll(db)
 		w.expectSyncs()
+		w.expectStandstill("db", order.SyncFailed)
+		w.push(files{"README.md": "2"})
+		w.expectSyncs("db")
 		w.edit(db, func() { db.failing = false })
-		w.push(touch("3", "db"))
+		w.push(files{"README.md": "3"})
 		w.expectSyncs("db", "api")
 	})
 	chain(t, "drift is not healed", nil, func(_ *testing.T, w *world) {
@@ -285,6 +301,7 @@ func TestSyncs(t *testing.T) {
 		w.push(files{"README.md": "2"})
 		w.poll(w.apps["db"])
 		w.expectSyncs()
+		w.expectStandstill("db", order.Drift)
 	})
 	chain(t, "a rollback is not undone, after a restart either", nil, func(_ *testing.T, w *world) {
 		u := w.push(touch("2", "db"))
@@ -300,6 +317,7 @@ func TestSyncs(t *testing.T) {
 	chain(t, "a rollback to other sources is not undone", nil, func(_ *testing.T, w *world) {
 		db := w.apps["db"]
 		w.edit(db, func() {
+			db.live = "from other sources"
 			db.Status.Sync, db.Status.Differing, db.Status.ReconciledAt = argo.OutOfSync, 1, now()
 			db.Status.Last = &argo.Attempt{Phase: argo.Succeeded, Revisions: db.Status.Revisions, StartedAt: now(), FinishedAt: now()}
 		})
@@ -322,9 +340,11 @@ func TestSyncs(t *testing.T) {
 		u := w.push(touch("2", "db", "api"))
 		w.expectSyncs("db")
 		manual(w, "api", u.After)
-		if w.expectSyncs(); len(w.journal().Holds) > 0 {
-			t.Errorf("still held: %v", w.journal().Holds)
+		w.expectSyncs()
+		if held := w.holds(); len(held) > 0 {
+			t.Errorf("still held: %v", held)
 		}
+		w.expectEvent("api", journal.HoldEnded, "by a manual sync, although api waits for db")
 	})
 	chain(t, "under auto a difference that is only pruning is left", nil, func(_ *testing.T, w *world) {
 		db := w.apps["db"]
