@@ -14,11 +14,13 @@ type Aliases map[Key][]Key
 func ParseAliases(text string) (Aliases, error) {
 	aliases := Aliases{}
 	for pair := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == ',' || r == '\n' }) {
-		if pair = strings.TrimSpace(pair); pair == "" || pair[0] == '#' {
+		pair = strings.TrimSpace(pair)
+		if pair == "" || pair[0] == '#' {
 			continue
 		}
 		left, right, _ := strings.Cut(pair, "=")
-		a, b := KeyOf(left), KeyOf(right)
+		a := KeyOf(left)
+		b := KeyOf(right)
 		if !strings.Contains(string(a), "/") || !strings.Contains(string(b), "/") {
 			return nil, fmt.Errorf("alias %q is not of the form URL=URL", string(a)+"="+string(b))
 		}
@@ -39,6 +41,7 @@ func (a Aliases) Keys(urls []string) []Key {
 	for _, u := range urls {
 		add(KeyOf(u))
 	}
+	// The list grows as it is read, so that an alias of an alias counts.
 	for i := 0; i < len(keys); i++ {
 		for _, k := range a[keys[i]] {
 			add(k)

@@ -39,3 +39,21 @@ type Entry struct {
 	// ID is the hex id of the blob, tree or submodule commit.
 	ID string
 }
+
+// Place is a part of a repository that a diff can be confined to.
+type Place struct {
+	Path  string
+	Reach Reach
+	// Stem narrows the reach to the entries of Path whose names start with it.
+	Stem string
+}
+
+// Reach says how much under its path a place takes in.
+type Reach uint8
+
+// The reaches of a place.
+const (
+	Itself Reach = iota
+	Children
+	Descendants
+)

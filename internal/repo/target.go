@@ -1,6 +1,7 @@
 package repo
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/Masterminds/semver/v3"
@@ -79,6 +80,18 @@ func (t Target) names() []string {
 	return []string{Heads + name, Tags + name, "refs/" + name, "refs/remotes/" + name}
 }
 
+// Candidates returns the refs that Resolve may look at, besides HEAD: whole names, and
+// for a range the start of its tags' names.
+func (t Target) Candidates() (names []string, prefix string) {
+	if t.IsHead() {
+		return nil, ""
+	}
+	if t.IsRange() {
+		prefix = Tags + t.TagPrefix
+	}
+	return t.names(), prefix
+}
+
 // version returns the version of a tag that lies in the range, or nil.
 func (t Target) version(c *semver.Constraints, ref string) *semver.Version {
 	name, ok := strings.CutPrefix(ref, Tags+t.TagPrefix)
@@ -92,51 +105,18 @@ func (t Target) version(c *semver.Constraints, ref string) *semver.Version {
 }
 
 // Resolve returns the ref that the target follows and its commit, or two empty strings.
-func (t Target) Resolve(refs Refs) (ref, commit string) {
-	if t.IsHead() {
-		if commit = refs.Commits["HEAD"]; commit != "" && refs.Head == "" {
-			return "HEAD", commit
-		}
-		if commit != "" {
-			return refs.Head, commit
-		}
-		return "", ""
-	}
-	if c := t.constraint(); c != nil {
-		var best *semver.Version
-		for name := range refs.Commits {
-			v := t.version(c, name)
-			if v != nil && (best == nil || v.GreaterThan(best) || v.Equal(best) && name < ref) {
-				best, ref = v, name
-			}
-		}
-		if best != nil {
-			return ref, refs.Commits[ref]
-		}
-	}
-	for _, name := range t.names() {
-		if commit := refs.Commits[name]; commit != "" {
-			return name, commit
-		}
-	}
-	return "", ""
-}
+func (t Target) Resolve(refs Refs) (ref, commit string) { return NewResolver(refs).Resolve(t) }
 
 // Follows reports whether a push to ref can move the target. With an unknown
 // default branch (head is empty), any branch may be HEAD.
 func (t Target) Follows(ref, head string) bool {
 	if t.IsHead() {
-		return ref == head || head == "" && strings.HasPrefix(ref, Heads)
+		return ref == head || (head == "" && IsBranch(ref))
 	}
 	if c := t.constraint(); c != nil && t.version(c, ref) != nil {
 		return true
 	}
-	for _, name := range t.names() {
-		if name == ref {
-			return true
-		}
-	}
-	return false
+	return slices.Contains(t.names(), ref)
 }
 
 // ExactName reports whether the target names ref itself, and does not merely have it in its range.

@@ -25,7 +25,8 @@ func KeyOf(rawURL string) Key {
 		host = strings.TrimPrefix(host, prefix)
 	}
 	if host == "dev.azure.com" || strings.HasSuffix(host, ".visualstudio.com") {
-		host, segments = "dev.azure.com", azurePath(host, segments)
+		segments = azurePath(host, segments)
+		host = "dev.azure.com"
 	} else {
 		segments = dataCenterPath(segments)
 	}
@@ -43,10 +44,12 @@ func (k Key) EndsWith(name string) bool {
 func split(s string) (host, path string) {
 	scp := strings.Contains(s, "@")
 	if _, rest, ok := strings.Cut(s, "://"); ok {
-		s, scp = rest, false
+		s = rest
+		scp = false
 	}
 	host, path, _ = strings.Cut(s, "/")
 	host = host[strings.LastIndex(host, "@")+1:]
+	// The colons of an IPv6 address stand in brackets.
 	end := 0
 	if strings.HasPrefix(host, "[") {
 		end = strings.Index(host, "]") + 1
