@@ -67,7 +67,8 @@ func (r *Repo) git(stdin io.Reader, args ...string) (string, error) {
 	cmd.Env = append(os.Environ(), "GIT_DIR="+r.Dir, "GIT_CONFIG_GLOBAL="+os.DevNull, "GIT_CONFIG_NOSYSTEM=1", "GIT_TERMINAL_PROMPT=0",
 		"GIT_AUTHOR_NAME=winnow", "GIT_AUTHOR_EMAIL=winnow@example.com", "GIT_COMMITTER_NAME=winnow", "GIT_COMMITTER_EMAIL=winnow@example.com")
 	var stderr bytes.Buffer
-	cmd.Stdin, cmd.Stderr = stdin, &stderr
+	cmd.Stdin = stdin
+	cmd.Stderr = &stderr
 	out, err := cmd.Output()
 	if err != nil {
 		return "", fmt.Errorf("git %s: %w: %s", args[0], err, strings.TrimSpace(stderr.String()))
@@ -77,31 +78,49 @@ func (r *Repo) git(stdin io.Reader, args ...string) (string, error) {
 
 // Commit adds a commit to a branch, which it creates if need be, and returns its id.
 func (r *Repo) Commit(branch string, files Files) (string, error) {
-	var script bytes.Buffer
-	n := r.commits.Add(1)
-	message := fmt.Sprintf("Change %d", n)
-	fmt.Fprintf(&script, "commit refs/heads/%s\nmark :1\ncommitter winnow <winnow@example.com> %d +0000\ndata %d\n%s\n", branch, 1_700_000_000+n, len(message), message)
-	if parent, err := r.Git("rev-parse", "--verify", "--quiet", "refs/heads/"+branch); err == nil {
-		fmt.Fprintf(&script, "from %s\n", parent)
+	ids, err := r.Commits(branch, []Files{files})
+	if err != nil {
+		return "", err
 	}
+	return ids[0], nil
+}
+
+// Commits is Commit for a series of changes, in one process.
+func (r *Repo) Commits(branch string, series []Files) ([]string, error) {
+	var script bytes.Buffer
+	parent, noParent := r.Git("rev-parse", "--verify", "--quiet", "refs/heads/"+branch)
+	for i, files := range series {
+		n := r.commits.Add(1)
+		message := fmt.Sprintf("Change %d", n)
+		fmt.Fprintf(&script, "commit refs/heads/%s\nmark :1\ncommitter winnow <winnow@example.com> %d +0000\ndata %d\n%s\n", branch, 1_700_000_000+n, len(message), message)
+		if i == 0 && noParent == nil {
+			fmt.Fprintf(&script, "from %s\n", parent)
+		}
+		files.write(&script)
+		script.WriteString("\nget-mark :1\n")
+	}
+	out, err := r.git(&script, "fast-import", "--quiet")
+	return strings.Fields(out), err
+}
+
+// write puts the changes into a script for git fast-import. Deletions come first, so that a file can replace a directory.
+func (files Files) write(script io.Writer) {
 	paths := slices.Sorted(maps.Keys(files))
 	quote := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
 	for _, path := range paths {
 		if files[path].mode == "" {
-			fmt.Fprintf(&script, "D \"%s\"\n", quote.Replace(path))
+			_, _ = fmt.Fprintf(script, "D \"%s\"\n", quote.Replace(path))
 		}
 	}
 	for _, path := range paths {
 		switch f := files[path]; f.mode {
 		case "":
 		case "160000":
-			fmt.Fprintf(&script, "M %s %s \"%s\"\n", f.mode, f.data, quote.Replace(path))
+			_, _ = fmt.Fprintf(script, "M %s %s \"%s\"\n", f.mode, f.data, quote.Replace(path))
 		default:
-			fmt.Fprintf(&script, "M %s inline \"%s\"\ndata %d\n%s\n", f.mode, quote.Replace(path), len(f.data), f.data)
+			_, _ = fmt.Fprintf(script, "M %s inline \"%s\"\ndata %d\n%s\n", f.mode, quote.Replace(path), len(f.data), f.data)
 		}
 	}
-	script.WriteString("\nget-mark :1\n")
-	return r.git(&script, "fast-import", "--quiet")
 }
 
 // Handler serves the repositories under root for reading, over Git's smart HTTP protocol.
@@ -110,7 +129,8 @@ func Handler(root string) (http.Handler, error) {
 	if err != nil {
 		return nil, err
 	}
-	if root, err = filepath.Abs(root); err != nil {
+	root, err = filepath.Abs(root)
+	if err != nil {
 		return nil, err
 	}
 	return &cgi.Handler{
