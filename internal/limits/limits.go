@@ -29,11 +29,25 @@ const (
 
 // Git.
 const (
-	// ListTimeout bounds one ls-remote; GitTimeout is the default for any other call.
-	ListTimeout = 15 * time.Second
+	// GitTimeout is the default bound on one call. A listing gets ListTimeout at first, so that
+	// a server that hangs is noticed early, and the whole of GitTimeout once it has needed more.
 	GitTimeout  = 90 * time.Second
-	// GitProcesses bounds the fetches and listings that run at once.
+	ListTimeout = 15 * time.Second
+	// GitProcesses bounds the fetches, and the listings over SSH, that run at once.
 	GitProcesses = 16
+	// GitHostCalls bounds the calls to one host at once; sshd drops connections from 10 on.
+	// It also bounds the mirrors that are being read at once.
+	GitHostCalls = 6
+	// GitRetryAfter is the longest Retry-After that is obeyed.
+	GitRetryAfter = time.Hour
+	// GitRefusalWait is the longest wait before credentials that were refused are tried again.
+	GitRefusalWait = 5 * time.Minute
+	// GitObjectBytes bounds the memory that a fetch may take for one object.
+	GitObjectBytes = 64 << 20
+	// ListedRefs bounds the followed refs of one repository, such as the tags in a range.
+	ListedRefs = 500_000
+	// HistoryDepth bounds the generations of commits that are fetched to say whether one contains another.
+	HistoryDepth = 1000
 	// CacheBytes is the default size of all mirrors. Past it the least recently used go.
 	CacheBytes = 2 << 30
 	// DiffFiles bounds one diff. A larger one is unknown, so it refreshes.

@@ -1,6 +1,8 @@
 package mirror
 
 import (
+	"bufio"
+	"bytes"
 	"context"
 	"crypto/rand"
 	"crypto/rsa"
@@ -38,16 +40,26 @@ func must[T any](value T, err error) T {
 // fixture is a real repository behind an HTTP server, and a pool.
 type fixture struct {
 	*gitserver.Repo
-	t      *testing.T
+	t      testing.TB
+	front  *gitserver.Front
 	git    http.Handler
 	pool   *Pool
 	remote Remote
 }
 
-func newFixture(t *testing.T) *fixture {
+func newPool(t testing.TB, dir string) *Pool {
+	pool := must(NewPool(PoolConfig{Dir: dir, MaxBytes: 1 << 30, Timeout: time.Minute, Metrics: metrics.New(prometheus.NewRegistry())}))
+	t.Cleanup(pool.Close)
+	return pool
+}
+
+func diskUsage(dir string) int64 { return measure(dir).bytes }
+
+func newFixture(t testing.TB) *fixture {
 	root := t.TempDir()
-	f := &fixture{t: t, Repo: must(gitserver.Init(filepath.Join(root, "org", "r.git"))), git: must(gitserver.Handler(root))}
-	f.pool = must(NewPool(PoolConfig{Dir: t.TempDir(), MaxBytes: 1 << 30, Timeout: time.Minute, Metrics: metrics.New(prometheus.NewRegistry())}))
+	f := &fixture{t: t, Repo: must(gitserver.Init(filepath.Join(root, "org", "r.git"))), front: must(gitserver.NewFront(root))}
+	f.git = f.front
+	f.pool = newPool(t, t.TempDir())
 	f.serve(httptest.NewServer, func(*http.Request) bool { return true })
 	f.commit(gitserver.Files{"a/x": gitserver.Text("1")})
 	return f
@@ -73,11 +85,12 @@ func (f *fixture) sync(older []string, read func(s *Session, tip string)) (absen
 	ctx := f.t.Context()
 	s := must(f.pool.Open(ctx, f.remote))
 	defer s.Close(ctx)
-	refs, err := s.List(ctx)
+	refs, err := s.ListFollowed(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if absent, err = s.Fetch(ctx, map[string]string{refs.Head: refs.Commits["HEAD"]}, older); err == nil && read != nil {
+	absent, err = s.Fetch(ctx, map[string]string{refs.Head: refs.Commits["HEAD"]}, older)
+	if err == nil && read != nil {
 		read(s, refs.Commits["HEAD"])
 	}
 	return absent, err
@@ -103,7 +116,7 @@ func TestListPeelsTags(t *testing.T) {
 	must(f.Git("tag", "-a", "-m", "v1", "v1", "main"))
 	s := must(f.pool.Open(t.Context(), f.remote))
 	defer s.Close(t.Context())
-	refs := must(s.List(t.Context()))
+	refs := must(s.ListFollowed(t.Context(), repo.NewTarget("v1", "")))
 	if refs.Head != "refs/heads/main" || refs.Commits["refs/tags/v1"] != refs.Commits["HEAD"] || refs.TagObjects["refs/tags/v1"] != must(f.Git("rev-parse", "v1")) {
 		t.Errorf("%+v", refs)
 	}
@@ -216,7 +229,7 @@ func TestCredentials(t *testing.T) {
 			}))
 		})
 	}
-	if minted.Load() != 1 {
+	if minted.Load() != 2 { // The one that was refused is not kept.
 		t.Errorf("%d tokens were minted", minted.Load())
 	}
 }
@@ -251,7 +264,7 @@ func TestOnlyHTTPAndSSHAreFetched(t *testing.T) {
 	f := newFixture(t)
 	for _, url := range []string{f.Dir, "file://" + f.Dir, "ext::true", "-oProxyCommand=x:y", "git://127.0.0.1:1/r", ""} {
 		f.remote.URL = url
-		if _, err := f.sync(nil, nil); !mentions(err, "is not an http", "not allowed") {
+		if _, err := f.sync(nil, nil); CauseOf(err) != Unsupported {
 			t.Errorf("%q gave %v", url, err)
 		}
 	}
@@ -270,7 +283,7 @@ func TestAServerThatHangsTimesOutAndDelaysNoOther(t *testing.T) {
 	ctx, stop := context.WithCancel(t.Context())
 	ended := make(chan error)
 	go func() {
-		_, err := slow.List(ctx)
+		_, err := slow.ListFollowed(ctx)
 		ended <- err
 	}()
 	<-entered
@@ -280,7 +293,7 @@ func TestAServerThatHangsTimesOutAndDelaysNoOther(t *testing.T) {
 	<-ended
 
 	slow.git.timeout = 50 * time.Millisecond
-	if _, err := slow.List(t.Context()); !errors.Is(err, context.DeadlineExceeded) {
+	if _, err := slow.ListFollowed(t.Context()); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -296,7 +309,7 @@ func TestADamagedCacheHeals(t *testing.T) {
 	}
 	for name, damage := range map[string]func(dir string){
 		"gone": func(dir string) { _ = os.RemoveAll(filepath.Dir(dir)) }, "packs": garble("objects/pack/*.pack"), "indexes": garble("objects/pack/*.idx"),
-		"config": garble("config"), "HEAD": garble("HEAD"), "shallow": garble("shallow"), "refs": garble("refs/kept/*"),
+		"config": garble("config"), "HEAD": garble("HEAD"), "shallow": garble("shallow"), "refs": garble("packed-refs"),
 		"a stale lock": func(dir string) { _ = os.WriteFile(filepath.Join(dir, "shallow.lock"), nil, 0o600) },
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -310,7 +323,8 @@ func TestADamagedCacheHeals(t *testing.T) {
 			for range 2 {
 				must(f.sync([]string{from}, func(s *Session, tip string) {
 					var err error
-					if changes, err = s.Diff(t.Context(), from, tip); err != nil && !s.Damaged() {
+					changes, err = s.Diff(t.Context(), from, tip)
+					if err != nil && !s.Damaged() {
 						t.Errorf("not taken for damage: %v", err)
 					}
 				}))
@@ -336,28 +350,20 @@ func TestTheCacheIsBounded(t *testing.T) {
 	}
 }
 
-func TestRepackingKeepsEveryCommit(t *testing.T) {
-	f := newFixture(t)
-	var dir, first string
-	must(f.sync(nil, func(s *Session, tip string) { dir, first = s.git.gitDir, tip }))
-	for i := range repackAfter + 1 {
-		f.commit(gitserver.Files{"a/x": gitserver.Text(fmt.Sprint("v", i))})
-		must(f.sync(nil, nil))
-	}
-	must(f.sync(nil, func(s *Session, tip string) { must(s.Diff(t.Context(), first, tip)) }))
-	if packs := must(filepath.Glob(filepath.Join(dir, "objects/pack/*.pack"))); len(packs) > 3 {
-		t.Errorf("%d packs", len(packs))
-	}
-}
-
 func FuzzParsers(f *testing.F) {
 	f.Add([]byte(":100644 120000 a b T\x00path\x00"))
 	f.Add([]byte("40000 dir\x00aaaaaaaaaaaaaaaaaaaa"))
 	f.Add([]byte("ref: refs/heads/main\tHEAD\n" + strings.Repeat("a", 40) + "\trefs/tags/v^{}\n"))
+	f.Add([]byte("0032" + strings.Repeat("a", 40) + " HEAD\n0000"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		_, _ = parseDiff(data)
 		_, _ = parseTree(data, 20)
-		for name, id := range parseRefs(string(data)).Commits {
+		_ = parseCommit("", string(data))
+		l := newListing([]repo.Target{{Revision: "*"}})
+		_ = l.readPrinted(string(data))
+		_, _ = l.readGreeting(packets{bufio.NewReader(bytes.NewReader(data))})
+		_ = l.readAnswer(packets{bufio.NewReader(bytes.NewReader(data))})
+		for name, id := range l.result().Commits {
 			if !repo.IsCommit(id) {
 				t.Errorf("%q is at %q", name, id)
 			}

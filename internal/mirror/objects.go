@@ -4,10 +4,10 @@ import (
 	"bufio"
 	"bytes"
 	"context"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
+	"os/exec"
 	"strconv"
 	"strings"
 	"time"
@@ -19,123 +19,161 @@ import (
 // ErrMissing is returned for an object that the repository does not have.
 var ErrMissing = errors.New("not in the repository")
 
-// batch is one long-lived git cat-file --batch.
+var errFileTooLarge = fmt.Errorf("the file is %w: over %d MiB", ErrTooLarge, limits.FileBytes>>20)
+
+// batch is one long-lived git cat-file. The zero value is not running.
 type batch struct {
+	cmd    *exec.Cmd
 	in     io.WriteCloser
 	out    *bufio.Reader
-	cancel context.CancelFunc
-	wait   func() error
+	stderr tail
+	kill   context.CancelFunc
 }
 
-func (r *Repo) startBatch() (*batch, error) {
-	ctx, cancel := context.WithCancel(context.Background())
-	cmd := r.git.command(ctx, call{args: []string{"cat-file", "--batch"}})
+// object is Git's answer about one id. It has data only when the contents were asked for.
+type object struct {
+	kind string
+	size int
+	data []byte
+}
+
+// The two modes of git cat-file.
+const (
+	withContents = "--batch"
+	sizeOnly     = "--batch-check"
+)
+
+func (b *batch) start(git *runner, mode string) error {
+	ctx, kill := context.WithCancel(context.Background())
+	cmd := git.command(ctx, call{args: []string{"cat-file", mode}})
+	cmd.Stderr = &b.stderr
 	in, inErr := cmd.StdinPipe()
 	out, outErr := cmd.StdoutPipe()
 	err := errors.Join(inErr, outErr)
 	if err == nil {
 		err = cmd.Start()
 	}
-	if r.git.observe != nil {
-		r.git.observe("cat-file", err)
+	if git.observe != nil {
+		git.observe("cat-file", err)
 	}
 	if err != nil {
-		cancel()
-		return nil, fmt.Errorf("git cat-file: %w", err)
+		kill()
+		return fmt.Errorf("git cat-file: %w", err)
 	}
-	return &batch{in: in, out: bufio.NewReaderSize(out, 64<<10), cancel: cancel, wait: cmd.Wait}, nil
+	b.cmd = cmd
+	b.in = in
+	b.out = bufio.NewReaderSize(out, 16<<10)
+	b.kill = kill
+	return nil
 }
 
 func (b *batch) stop() {
-	b.cancel()
-	_ = b.wait() // It was killed, which is all that the error would say.
+	if b.cmd != nil {
+		b.kill()
+		_ = b.cmd.Wait() // It was killed, which is all that the error would say.
+		*b = batch{}
+	}
 }
 
-// object returns an object's type and content. Only blobs have a size limit.
-func (r *Repo) object(ctx context.Context, id string) (kind string, data []byte, err error) {
+// ask looks an object up, and starts the process if need be.
+func (b *batch) ask(ctx context.Context, git *runner, mode, id string) (object, error) {
 	if !repo.IsCommit(id) {
-		return "", nil, fmt.Errorf("%q is not an object id", id)
+		return object{}, fmt.Errorf("%q is not an object id", id)
 	}
 	if err := ctx.Err(); err != nil {
-		return "", nil, err
+		return object{}, err
 	}
-	if r.batch == nil {
-		if r.batch, err = r.startBatch(); err != nil {
-			return "", nil, err
+	if b.cmd == nil {
+		if err := git.awaitTurn(ctx); err != nil {
+			return object{}, err
+		}
+		if err := b.start(git, mode); err != nil {
+			return object{}, err
 		}
 	}
-	defer time.AfterFunc(r.git.timeout, r.batch.cancel).Stop()
-	kind, data, err = r.batch.read(id)
-	if err != nil && !errors.Is(err, ErrMissing) && !errors.Is(err, ErrTooLarge) {
-		r.Close()
-		return "", nil, fmt.Errorf("git cat-file: reading %s: %w", id, err)
+	defer time.AfterFunc(git.timeout, b.kill).Stop()
+	found, err := b.read(mode, id)
+	if err == nil || errors.Is(err, ErrMissing) {
+		return found, err
 	}
-	return kind, data, err
+	// Wait for it, and do not kill it: how it ended tells damage from a mishap.
+	_ = b.in.Close()
+	err = errors.Join(b.cmd.Wait(), err)
+	err = &processError{command: "git cat-file " + id, stderr: string(b.stderr), err: err}
+	b.kill()
+	*b = batch{}
+	return object{}, err
 }
 
-func (b *batch) read(id string) (kind string, data []byte, err error) {
+func (b *batch) read(mode, id string) (object, error) {
 	if _, err := io.WriteString(b.in, id+"\n"); err != nil {
-		return "", nil, err
+		return object{}, err
 	}
 	line, err := b.out.ReadString('\n')
 	if err != nil {
-		return "", nil, err
+		return object{}, err
 	}
 	fields := strings.Fields(line)
 	if len(fields) != 3 {
-		return "", nil, fmt.Errorf("object %s is %w", id, ErrMissing)
+		return object{}, fmt.Errorf("object %s is %w", id, ErrMissing)
 	}
 	size, err := strconv.Atoi(fields[2])
-	if err != nil {
-		return "", nil, err
+	if err != nil || mode == sizeOnly {
+		return object{kind: fields[1], size: size}, err
 	}
-	if kind = fields[1]; kind == "blob" && size > limits.FileBytes {
-		if _, err := b.out.Discard(size + 1); err != nil {
-			return "", nil, err
-		}
-		return kind, nil, fmt.Errorf("the file is %w: over %d MiB", ErrTooLarge, limits.FileBytes>>20)
-	}
-	data = make([]byte, size+1)
+	data := make([]byte, size+1) // A line end follows.
 	_, err = io.ReadFull(b.out, data)
-	return kind, data[:size], err
+	return object{kind: fields[1], size: size, data: data[:size]}, err
 }
 
-// Blob returns a file's content. In a mirror, a file over limits.FileBytes is missing.
+func (r *Repo) stat(ctx context.Context, id string) (object, error) {
+	return r.sizes.ask(ctx, r.git, sizeOnly, id)
+}
+
+func (r *Repo) load(ctx context.Context, id string) (object, error) {
+	return r.contents.ask(ctx, r.git, withContents, id)
+}
+
+// Blob returns a file's content, up to limits.FileBytes.
 func (r *Repo) Blob(ctx context.Context, id string) ([]byte, error) {
-	kind, data, err := r.object(ctx, id)
-	if err == nil && kind != "blob" {
-		return nil, fmt.Errorf("object %s is a %s, not a file", id, kind)
+	found, err := r.stat(ctx, id)
+	switch {
+	case err != nil:
+		return nil, err
+	case found.kind != "blob":
+		return nil, fmt.Errorf("object %s is a %s, not a file", id, found.kind)
+	case found.size > limits.FileBytes:
+		return nil, errFileTooLarge
 	}
-	return data, err
+	found, err = r.load(ctx, id)
+	return found.data, err
 }
 
 // Tree returns the entries of a tree, or of a commit's root.
 func (r *Repo) Tree(ctx context.Context, id string) ([]repo.Entry, error) {
-	kind, data, err := r.object(ctx, id)
-	if err == nil && kind == "commit" {
-		line, _, _ := bytes.Cut(data, []byte("\n"))
-		kind, data, err = r.object(ctx, strings.TrimPrefix(string(line), "tree "))
+	t, err := r.loadTree(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	var entries []repo.Entry
+	for i := range t.starts {
+		e := t.entry(i)
+		entries = append(entries, repo.Entry{Name: string(e.name), Kind: e.kind(), ID: e.hexID()})
+	}
+	return entries, nil
+}
+
+func (r *Repo) loadTree(ctx context.Context, id string) (*tree, error) {
+	found, err := r.load(ctx, id)
+	if err == nil && found.kind == "commit" {
+		line, _, _ := bytes.Cut(found.data, []byte("\n"))
+		found, err = r.load(ctx, strings.TrimPrefix(string(line), "tree "))
 	}
 	if err != nil {
 		return nil, err
 	}
-	if kind != "tree" {
-		return nil, fmt.Errorf("object %s is a %s, not a directory", id, kind)
+	if found.kind != "tree" {
+		return nil, fmt.Errorf("object %s is a %s, not a directory", id, found.kind)
 	}
-	return parseTree(data, len(id)/2)
-}
-
-// parseTree reads records of the form "mode name\0" and a binary id.
-func parseTree(data []byte, idBytes int) ([]repo.Entry, error) {
-	var entries []repo.Entry
-	for len(data) > 0 {
-		head, rest, _ := bytes.Cut(data, []byte{0})
-		mode, name, ok := bytes.Cut(head, []byte(" "))
-		if !ok || len(rest) < idBytes {
-			return nil, errors.New("a tree object is cut short")
-		}
-		entries = append(entries, repo.Entry{Name: string(name), Kind: kindOf(string(mode)), ID: hex.EncodeToString(rest[:idBytes])})
-		data = rest[idBytes:]
-	}
-	return entries, nil
+	return parseTree(found.data, len(id)/2)
 }

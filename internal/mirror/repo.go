@@ -20,8 +20,9 @@ var ErrTooLarge = errors.New("too large")
 
 // Repo reads a repository on disk. It is not for concurrent use.
 type Repo struct {
-	git   *runner
-	batch *batch
+	git *runner
+	// sizes is asked before contents, so that git never loads a file that is too large.
+	sizes, contents batch
 }
 
 // Open opens a clone, bare or not.
@@ -42,12 +43,10 @@ func Open(ctx context.Context, dir string) (*Repo, error) {
 	return &Repo{git: git}, nil
 }
 
-// Close ends the process that serves Tree and Blob.
+// Close ends the processes that serve Tree and Blob.
 func (r *Repo) Close() {
-	if r.batch != nil {
-		r.batch.stop()
-		r.batch = nil
-	}
+	r.contents.stop()
+	r.sizes.stop()
 }
 
 // Processes returns how many Git processes have been started.
@@ -89,19 +88,27 @@ func parseDiff(out []byte) ([]repo.Change, error) {
 			return nil, fmt.Errorf("git diff-tree: cannot read record %q", head)
 		}
 		out = rest
-		before, after := kindOf(fields[0]), kindOf(fields[1])
-		c := repo.Change{Path: string(path), Op: repo.Modified, Dir: before == repo.Dir || after == repo.Dir}
-		c.Link = before == repo.Symlink || after == repo.Symlink || before == repo.Submodule || after == repo.Submodule
-		if op := repo.Op(fields[4]); op == repo.Added || op == repo.Deleted {
-			c.Op = op
-		} else if c.Dir {
-			continue
+		if c, ok := changeOf(string(path), kindOf(fields[0]), kindOf(fields[1]), repo.Op(fields[4])); ok {
+			changes = append(changes, c)
 		}
-		if changes = append(changes, c); len(changes) > limits.DiffFiles {
-			return nil, fmt.Errorf("the diff is %w: over %d files", ErrTooLarge, limits.DiffFiles)
+		if len(changes) > limits.DiffFiles {
+			return nil, errDiffTooLarge
 		}
 	}
 	return changes, nil
+}
+
+var errDiffTooLarge = fmt.Errorf("the diff is %w: over %d files", ErrTooLarge, limits.DiffFiles)
+
+// changeOf describes a path that differs. A directory on both sides is no change itself: its files are.
+func changeOf(path string, before, after repo.Kind, op repo.Op) (repo.Change, bool) {
+	isLink := func(kind repo.Kind) bool { return kind == repo.Symlink || kind == repo.Submodule }
+	c := repo.Change{Path: path, Op: op, Dir: before == repo.Dir || after == repo.Dir, Link: isLink(before) || isLink(after)}
+	if op == repo.Added || op == repo.Deleted {
+		return c, true
+	}
+	c.Op = repo.Modified
+	return c, !c.Dir
 }
 
 func kindOf(mode string) repo.Kind {
@@ -126,14 +133,21 @@ func (r *Repo) Refs(ctx context.Context) (repo.Refs, error) {
 	refs := repo.Refs{Commits: map[string]string{}, TagObjects: map[string]string{}}
 	const origin = "refs/remotes/origin/"
 	for line := range strings.Lines(out) {
-		f := append(strings.Split(strings.TrimSuffix(line, "\n"), " "), "", "", "")
-		name, id, peeled, symref := f[0], f[1], f[2], f[3]
-		if peeled != "" {
-			refs.TagObjects[name], id = id, peeled
+		fields := strings.Split(strings.TrimSuffix(line, "\n"), " ")
+		fields = append(fields, "", "", "") // The last line has lost its empty fields.
+		name := fields[0]
+		id := fields[1]
+		if peeled := fields[2]; peeled != "" {
+			refs.TagObjects[name] = id
+			id = peeled
 		}
 		if name == origin+"HEAD" {
-			refs.Head = strings.Replace(symref, origin, repo.Heads, 1)
-		} else if name = strings.Replace(name, origin, repo.Heads, 1); refs.Commits[name] == "" {
+			refs.Head = strings.Replace(fields[3], origin, repo.Heads, 1)
+			continue
+		}
+		// Local branches are listed first.
+		name = strings.Replace(name, origin, repo.Heads, 1)
+		if refs.Commits[name] == "" {
 			refs.Commits[name] = id
 		}
 	}
