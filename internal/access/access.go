@@ -7,9 +7,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"maps"
-	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 
@@ -41,7 +39,7 @@ type Grant struct {
 
 // New reads a configuration.
 func New(config *kube.Config) *Policy {
-	p := &Policy{config: config, projects: inherit(config), servers: map[string]string{"in-cluster": "https://kubernetes.default.svc"}}
+	p := &Policy{config: config, servers: map[string]string{"in-cluster": "https://kubernetes.default.svc"}}
 	for _, name := range slices.Sorted(maps.Keys(config.Secrets)) {
 		switch secret := config.Secrets[name]; secret.Type {
 		case "repository":
@@ -52,7 +50,27 @@ func New(config *kube.Config) *Policy {
 			p.servers[string(secret.Data["name"])] = string(secret.Data["server"])
 		}
 	}
+	p.projects = inherit(config)
+	p.permitScopedRepositories()
 	return p
+}
+
+// permitScopedRepositories adds to each project the repositories whose Secrets name it, as Argo CD does.
+// That comes after inheriting, since a global project does not pass these on.
+func (p *Policy) permitScopedRepositories() {
+	scoped := map[string][]string{}
+	for _, secret := range p.repositories {
+		project := string(secret.Data["project"])
+		scoped[project] = append(scoped[project], string(secret.Data["url"]))
+	}
+	p.projects = maps.Clone(p.projects)
+	for name, urls := range scoped {
+		if project := p.projects[name]; project != nil {
+			widened := *project
+			widened.SourceRepos = slices.Concat(project.SourceRepos, urls)
+			p.projects[name] = &widened
+		}
+	}
 }
 
 // inherit returns the projects with what they take from Argo CD's global projects.
@@ -94,84 +112,51 @@ func (p *Policy) Cluster(d argo.Destination) string {
 	return strings.TrimRight(d.Server, "/")
 }
 
-// Grant says how an app or a set in a namespace and a project may read a
-// repository. An empty project is a set's templated one, which only an
-// administrator can create and which gets no project's credentials.
+// question is all that a grant depends on.
+type question struct {
+	repoURL, project, namespace string
+	generator                   bool
+}
+
+// Grant says how an app in a namespace and a project may read a repository.
 func (p *Policy) Grant(repoURL, project, namespace string) *Grant {
-	key := [3]string{repoURL, project, namespace}
-	if grant, ok := p.answers.Load(key); ok {
+	return p.answer(question{repoURL: repoURL, project: project, namespace: namespace})
+}
+
+// GeneratorGrant is Grant for a set's Git generator, whose repository Argo CD does not hold
+// against sourceRepos. An empty project is a templated one, which only an administrator
+// can create and which gets no project's credentials.
+func (p *Policy) GeneratorGrant(repoURL, project, namespace string) *Grant {
+	return p.answer(question{repoURL: repoURL, project: project, namespace: namespace, generator: true})
+}
+
+func (p *Policy) answer(q question) *Grant {
+	if grant, ok := p.answers.Load(q); ok {
 		return grant.(*Grant)
 	}
-	grant := &Grant{Remote: mirror.Remote{URL: repoURL}, Refusal: p.refusal(repoURL, project, namespace)}
+	grant := &Grant{Remote: mirror.Remote{URL: q.repoURL}, Refusal: p.refusal(q)}
 	scope := "\x00refused"
 	if grant.Refusal == "" {
-		scope = p.credentials(&grant.Remote, project)
+		scope = p.credentials(&grant.Remote, q.project)
 	}
-	sum := sha256.Sum256([]byte(repoURL + "\x00" + scope))
+	sum := sha256.Sum256([]byte(q.repoURL + "\x00" + scope))
 	grant.Remote.ID = hex.EncodeToString(sum[:8])
-	p.answers.Store(key, grant)
+	p.answers.Store(q, grant)
 	return grant
 }
 
-func (p *Policy) refusal(repoURL, name, namespace string) string {
-	project, foreign := p.projects[name], namespace != p.config.Namespace
+func (p *Policy) refusal(q question) string {
+	project := p.projects[q.project]
+	foreign := q.namespace != p.config.Namespace
 	switch {
-	case name == "" && !foreign:
+	case q.project == "" && !foreign:
 		return ""
 	case project == nil:
-		return fmt.Sprintf("the AppProject %q does not exist", name)
-	case foreign && !argo.NamespaceListed(project.SourceNamespaces, namespace):
-		return fmt.Sprintf("the AppProject %q does not list %s in sourceNamespaces", name, namespace)
-	case !project.PermitsRepo(repoURL):
-		return fmt.Sprintf("the AppProject %q does not permit %s in sourceRepos", name, repo.Redact(repoURL))
+		return fmt.Sprintf("the AppProject %q does not exist", q.project)
+	case foreign && !argo.NamespaceListed(project.SourceNamespaces, q.namespace):
+		return fmt.Sprintf("the AppProject %q does not list %s in sourceNamespaces", q.project, q.namespace)
+	case !q.generator && !project.PermitsRepo(q.repoURL):
+		return fmt.Sprintf("the AppProject %q does not permit %s in sourceRepos", q.project, repo.Redact(q.repoURL))
 	}
 	return ""
-}
-
-// credentials fills in a remote, and returns the project that they are scoped to, if any.
-func (p *Policy) credentials(r *mirror.Remote, project string) (scope string) {
-	normal := argo.NormalURL(r.URL)
-	var own map[string][]byte
-	for _, secret := range p.repositories {
-		if owner := string(secret.Data["project"]); argo.NormalURL(string(secret.Data["url"])) == normal && scope == "" && (owner == project || owner == "") {
-			if owner != "" || own == nil {
-				own, scope = secret.Data, owner
-			}
-		}
-	}
-	fill(r, own)
-	if r.Password == "" && r.BearerToken == "" && r.SSHKey == "" && r.ClientCert == "" && r.GitHubApp == nil {
-		var best map[string][]byte
-		for _, secret := range p.templates {
-			if prefix := secret.Data["url"]; len(prefix) > len(best["url"]) && strings.HasPrefix(normal, argo.NormalURL(string(prefix))) {
-				best = secret.Data
-			}
-		}
-		fill(r, best)
-	}
-	r.KnownHosts = p.config.ConfigMaps["argocd-ssh-known-hosts-cm"]["ssh_known_hosts"]
-	if u, err := url.Parse(r.URL); err == nil {
-		r.CA = p.config.ConfigMaps["argocd-tls-certs-cm"][u.Hostname()]
-	}
-	return scope
-}
-
-// fill sets the fields of a remote that are still empty from a Secret's data.
-func fill(r *mirror.Remote, data map[string][]byte) {
-	for key, field := range map[string]*string{
-		"username": &r.Username, "password": &r.Password, "bearerToken": &r.BearerToken, "sshPrivateKey": &r.SSHKey,
-		"tlsClientCertData": &r.ClientCert, "tlsClientCertKey": &r.ClientKey, "proxy": &r.Proxy, "noProxy": &r.NoProxy,
-	} {
-		if *field == "" {
-			*field = string(data[key])
-		}
-	}
-	text := func(key string) string { return strings.TrimSpace(string(data[key])) }
-	for _, key := range []string{"insecure", "insecureIgnoreHostKey"} {
-		on, _ := strconv.ParseBool(text(key))
-		r.Insecure = r.Insecure || on
-	}
-	if key := text("githubAppPrivateKey"); key != "" {
-		r.GitHubApp = &mirror.GitHubApp{ID: text("githubAppID"), InstallationID: text("githubAppInstallationID"), PrivateKey: key, BaseURL: text("githubAppEnterpriseBaseUrl")}
-	}
 }

@@ -1,11 +1,16 @@
 package access
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
 	"github.com/argocd-winnow/winnow/internal/argo"
 	"github.com/argocd-winnow/winnow/internal/kube"
+	"github.com/argocd-winnow/winnow/internal/mirror"
 )
 
 func secret(kind string, pairs ...string) kube.Secret {
@@ -74,6 +79,70 @@ func TestAClusterHasOneName(t *testing.T) {
 	for name, server := range map[string]string{"east": "https://east.example/", "in-cluster": "https://kubernetes.default.svc"} {
 		if a, b := p.Cluster(argo.Destination{Name: name}), p.Cluster(argo.Destination{Server: server}); a != b {
 			t.Errorf("%q and %q", a, b)
+		}
+	}
+}
+
+func withSecrets(secrets ...kube.Secret) *Policy {
+	config := &kube.Config{
+		Namespace: "argocd", Secrets: map[string]kube.Secret{},
+		Projects: map[string]*argo.Project{"open": {SourceRepos: []string{"*"}}, "team": {}, "other": {}, "denying": {SourceRepos: []string{"!" + host + "*"}}},
+	}
+	for i, s := range secrets {
+		config.Secrets[fmt.Sprint(i)] = s
+	}
+	return New(config)
+}
+
+func TestAProjectMayReadTheRepositoriesThatNameIt(t *testing.T) {
+	p := withSecrets(
+		secret("repository", "url", host+"app.git", "password", "team", "project", "team"),
+		secret("repository", "url", host+"app.git", "project", "denying"),
+	)
+	if grant := p.Grant(host+"app", "team", "argocd"); grant.Refusal != "" || grant.Remote.Password != "team" {
+		t.Errorf("%+v", grant)
+	}
+	for project, path := range map[string]string{"team": "another", "other": "app", "denying": "app"} {
+		if p.Grant(host+path, project, "argocd").Refusal == "" {
+			t.Errorf("%s may read %s", project, path)
+		}
+	}
+}
+
+func TestAGeneratorsRepositoryNeedsNoPermission(t *testing.T) {
+	p := withSecrets(secret("repository", "url", host+"list", "password", "team", "project", "team"))
+	if grant := p.GeneratorGrant(host+"list", "other", "argocd"); grant.Refusal != "" || grant.Remote.Password != "" {
+		t.Errorf("%+v", grant)
+	}
+	if p.Grant(host+"list", "other", "argocd").Refusal == "" {
+		t.Error("an app shares the generator's answer")
+	}
+	if p.GeneratorGrant(host+"list", "team", "outsider").Refusal == "" {
+		t.Error("a set in another namespace gets the project's credentials")
+	}
+}
+
+func TestWhatATemplateGives(t *testing.T) {
+	principal := &mirror.Azure{TenantID: "t", ClientID: "c", ClientSecret: "s"}
+	for name, c := range map[string]struct {
+		own, template []string
+		want          mirror.Remote
+	}{
+		"not insecure":          {nil, []string{"password", "p", "insecure", "true", "insecureIgnoreHostKey", "true"}, mirror.Remote{Password: "p"}},
+		"nothing to a username": {[]string{"username", "u"}, []string{"password", "p"}, mirror.Remote{Username: "u"}},
+		"a Google key":          {nil, []string{"gcpServiceAccountKey", "{}\n"}, mirror.Remote{GoogleKey: "{}"}},
+		"a workload identity":   {nil, []string{"useAzureWorkloadIdentity", "true"}, mirror.Remote{Azure: &mirror.Azure{WorkloadIdentity: true}}},
+		"a service principal": {nil,
+			[]string{"azureServicePrincipalTenantID", "t", "azureServicePrincipalClientID", "c", "azureServicePrincipalClientSecret", "s"},
+			mirror.Remote{Azure: principal}},
+		"nothing to a service principal": {
+			[]string{"azureServicePrincipalTenantId", "t", "azureServicePrincipalClientId", "c", "azureServicePrincipalClientSecret", "s"},
+			[]string{"password", "p"}, mirror.Remote{Azure: principal}},
+	} {
+		p := withSecrets(secret("repository", append(c.own, "url", host+"app")...), secret("repo-creds", append(c.template, "url", host)...))
+		got := p.Grant(host+"app", "open", "argocd").Remote
+		if diff := cmp.Diff(c.want, got, cmpopts.IgnoreFields(got, "ID", "URL")); diff != "" {
+			t.Errorf("%s: %s", name, diff)
 		}
 	}
 }
