@@ -90,13 +90,16 @@ func TestAStatusUpdateIndexesNothing(t *testing.T) {
 	tracker, _ := seeded(app)
 	readings := func() any { return &tracker.objects[app.Key].sources[0].inputs[0] }
 	before := readings()
-	if tracker.SetApp(decode(t, spec, `{"sync": {"revision": "COMMIT", "status": "OutOfSync"}, "health": {"status": "Degraded"}}`)); readings() != before {
+	tracker.SetApp(decode(t, spec, `{"sync": {"revision": "COMMIT", "status": "OutOfSync"}, "health": {"status": "Degraded"}}`))
+	if readings() != before {
 		t.Error("it was filed again")
 	}
-	if tracker.SetApp(decode(t, `{"source": {"repoURL": "URL", "path": "b"}}`, `{}`)); readings() == before {
+	tracker.SetApp(decode(t, `{"source": {"repoURL": "URL", "path": "b"}}`, `{}`))
+	if readings() == before {
 		t.Error("a new path was not")
 	}
-	if tracker.Remove(app.Key); len(tracker.remotes)+len(tracker.remotesOf)+len(tracker.objects) > 0 {
+	tracker.Remove(app.Key)
+	if len(tracker.remotes)+len(tracker.remotesOf)+len(tracker.objects) > 0 {
 		t.Errorf("left over: %+v", tracker)
 	}
 }
@@ -127,5 +130,27 @@ func BenchmarkDecision(b *testing.B) {
 				tracker.End(app.Key)
 			}
 		})
+	}
+}
+
+// Parsing a version allocates, so allocations show whether each tag is parsed again for each target.
+func TestAPushOfManyTagsParsesNoTargetAgain(t *testing.T) {
+	allocations := func(targets int) float64 {
+		var apps []*argo.App
+		for i := range targets {
+			apps = append(apps, &argo.App{
+				Meta:    argo.Meta{Key: argo.Key{Name: fmt.Sprint(i)}},
+				Sources: []argo.Source{{RepoURL: url, Path: "app", TargetRevision: fmt.Sprintf("v1.%d.0", i)}},
+			})
+		}
+		tracker, _ := seeded(apps...)
+		push := &webhook.Delivery{Authenticated: true, URLs: []string{url}}
+		for i := range 500 {
+			push.Updates = append(push.Updates, webhook.Update{Ref: fmt.Sprintf("refs/tags/v2.%d.0", i), After: commit(i), Created: true})
+		}
+		return testing.AllocsPerRun(1, func() { tracker.Deliver(push) })
+	}
+	if few, many := allocations(5), allocations(500); many > 2*few {
+		t.Errorf("%v allocations with 5 tracked revisions, and %v with 500", few, many)
 	}
 }

@@ -157,7 +157,7 @@ func (t *Tracker) refreshBeforeUnannouncedSync(ref *trackedRef) {
 	dueAt := map[string]bool{}
 	for s := range ref.sources {
 		app := s.owner.app
-		if app != nil && app.Sync != nil && app.Status.Sync == argo.OutOfSync && !ref.payloads.announced.has(s.compared) {
+		if app != nil && app.Ordered() && app.Status.Sync == argo.OutOfSync && !ref.payloads.announced.has(s.compared) {
 			dueAt[s.compared] = true
 		}
 	}
