@@ -12,6 +12,7 @@ type Metrics struct {
 	Git
 	Ordering
 	Reuse
+	Teardown
 
 	Webhooks      *prometheus.CounterVec
 	Pushes        *prometheus.CounterVec
@@ -40,6 +41,7 @@ func New(reg prometheus.Registerer) *Metrics {
 		Git:      newGit(f),
 		Ordering: newOrdering(f),
 		Reuse:    newReuse(f),
+		Teardown: newTeardown(f),
 
 		Webhooks:     f.counters("winnow_webhooks_total", "Webhook requests, by what became of them.", "provider", "outcome"),
 		Pushes:       f.counters("winnow_pushes_total", "Moves of a tracked ref, by what revealed them: webhook, poll, catch-up or recheck.", "repo", "trigger"),
