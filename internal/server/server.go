@@ -47,6 +47,8 @@ type Server struct {
 	hooks    *webhook.Handler
 	// pool is nil when Git is off.
 	pool *mirror.Pool
+	// argoRedis is nil when manifests are not reused.
+	argoRedis redis.UniversalClient
 
 	config atomic.Pointer[config]
 	// namespaces carries the app namespaces to watch, whenever they change.
@@ -92,6 +94,14 @@ func New(opts Options, client *kube.Client, logs io.Writer) (s *Server, err erro
 		if err := s.openCache(); err != nil {
 			return nil, err
 		}
+	}
+	// Only Git's diff can justify a copy.
+	if opts.ArgoRedis.URL != "" && opts.Git {
+		s.argoRedis, err = replica.Connect(opts.ArgoRedis)
+		if err != nil {
+			return nil, fmt.Errorf("--argocd-redis-url: %w", err)
+		}
+		s.closers = append(s.closers, s.argoRedis.Close)
 	}
 	s.proxy = proxy.New(proxy.Config{
 		Upstream:    func() *url.URL { return s.upstream().URL },
