@@ -3,6 +3,7 @@ package kube
 import (
 	"encoding/json"
 	"maps"
+	"strconv"
 	"strings"
 
 	"github.com/argocd-winnow/winnow/internal/argo"
@@ -22,7 +23,9 @@ type Secret struct {
 	Type string
 	// PartOfArgo is set when its label lets argocd-secret refer to it.
 	PartOfArgo bool
-	Data       map[string][]byte
+	// Paused is set on a cluster whose apps Argo CD has been told to leave alone.
+	Paused bool
+	Data   map[string][]byte
 }
 
 // Param returns a key of argocd-cmd-params-cm.
@@ -54,7 +57,8 @@ func decodeSecret(data []byte) (Name, named[Secret], error) {
 	var in struct {
 		Metadata struct {
 			Name
-			Labels map[string]string `json:"labels"`
+			Labels      map[string]string `json:"labels"`
+			Annotations map[string]string `json:"annotations"`
 		} `json:"metadata"`
 		Data map[string][]byte `json:"data"`
 	}
@@ -62,6 +66,9 @@ func decodeSecret(data []byte) (Name, named[Secret], error) {
 	name := in.Metadata.Name
 	secret := Secret{Type: in.Metadata.Labels["argocd.argoproj.io/secret-type"], Data: in.Data}
 	secret.PartOfArgo = in.Metadata.Labels["app.kubernetes.io/part-of"] == "argocd"
+	if secret.Type == "cluster" {
+		secret.Paused, _ = strconv.ParseBool(in.Metadata.Annotations[argo.SkipReconcileAnnotation])
+	}
 	maps.DeleteFunc(secret.Data, func(key string, _ []byte) bool {
 		if secret.Type == "cluster" {
 			return key != "name" && key != "server"
