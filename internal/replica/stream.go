@@ -44,15 +44,12 @@ func (n *Node) publish(ctx context.Context, m message) error {
 	return n.note(n.cfg.Redis.XAdd(ctx, entry).Err())
 }
 
-// shortened leaves out the lists that Git can make up for.
+// shortened leaves out the file lists, which Git can make up for.
 func shortened(d webhook.Delivery) *webhook.Delivery {
 	d.Updates = slices.Clone(d.Updates)
 	for i := range d.Updates {
 		d.Updates[i].Files = nil
 		d.Updates[i].Incomplete = "its file list is too long to pass between replicas"
-		if len(d.Updates) > 1 {
-			d.Updates[i].Commits = nil // Those of one ref are few enough.
-		}
 	}
 	return &d
 }

@@ -56,7 +56,6 @@ func azurePush(resource json.RawMessage) (*Delivery, error) {
 	}
 	var p struct {
 		RefUpdates json.RawMessage `json:"refUpdates"`
-		Commits    json.RawMessage `json:"commits"`
 		Repository struct {
 			RemoteURL     string `json:"remoteUrl"`
 			WebURL        string `json:"webUrl"`
@@ -69,16 +68,7 @@ func azurePush(resource json.RawMessage) (*Delivery, error) {
 	}
 	r := p.Repository
 	o := origin{urls: []string{r.RemoteURL, r.WebURL, r.SSHURL}, defaultBranch: r.DefaultBranch}
-	d, err := deliveryOf(o, p.RefUpdates, func(r azuredevops.RefUpdate) (Update, error) {
+	return deliveryOf(o, p.RefUpdates, func(r azuredevops.RefUpdate) (Update, error) {
 		return newUpdate(r.Name, r.OldObjectID, r.NewObjectID)
 	})
-	if err != nil {
-		return nil, err
-	}
-	d.setCommits(commitIDs(p.Commits, func(c azureCommit) string { return c.ID }))
-	return d, nil
-}
-
-type azureCommit struct {
-	ID string `json:"commitId"`
 }

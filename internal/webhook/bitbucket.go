@@ -71,10 +71,9 @@ func cloudPush(document []byte) (*Delivery, error) {
 
 // cloudChange has no Old for a new ref, and no New for a deleted one.
 type cloudChange struct {
-	Old     *cloudRef       `json:"old"`
-	New     *cloudRef       `json:"new"`
-	Forced  bool            `json:"forced"`
-	Commits json.RawMessage `json:"commits"`
+	Old    *cloudRef `json:"old"`
+	New    *cloudRef `json:"new"`
+	Forced bool      `json:"forced"`
 }
 
 type cloudCommit struct {
@@ -107,6 +106,5 @@ func (c cloudChange) update() (Update, error) {
 	u.Created = c.Old == nil
 	u.Deleted = c.New == nil
 	u.Forced = c.Forced
-	u.Commits = commitIDs(c.Commits, func(c cloudCommit) string { return c.Hash })
 	return u, err
 }

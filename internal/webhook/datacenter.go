@@ -51,7 +51,6 @@ type dataCenterChange struct {
 func dataCenterPush(document []byte) (*Delivery, error) {
 	var p struct {
 		Changes json.RawMessage `json:"changes"`
-		Commits json.RawMessage `json:"commits"`
 		// RefLimitExceeded is a mirror's way to say that it left the changes out.
 		RefLimitExceeded bool `json:"refLimitExceeded"`
 		Repository       struct {
@@ -78,12 +77,7 @@ func dataCenterPush(document []byte) (*Delivery, error) {
 	if p.RefLimitExceeded {
 		return o.anyRef()
 	}
-	d, err := deliveryOf(o, p.Changes, func(c dataCenterChange) (Update, error) {
+	return deliveryOf(o, p.Changes, func(c dataCenterChange) (Update, error) {
 		return newUpdate(cmp.Or(c.Ref.ID, c.RefID), c.FromHash, c.ToHash)
 	})
-	if err != nil {
-		return nil, err
-	}
-	d.setCommits(commitIDs(p.Commits, commit.id))
-	return d, nil
 }

@@ -54,9 +54,6 @@ type Update struct {
 	Created bool   `json:"created,omitempty"`
 	Deleted bool   `json:"deleted,omitempty"`
 	Forced  bool   `json:"forced,omitempty"`
-	// Commits are the ids that the payload lists, in no promised order, and at most limits.PayloadCommits.
-	// They help to find a push by one of its commits, and prove nothing.
-	Commits []string `json:"commits,omitempty"`
 	// Files lists each path of the payload's commits once, with its net effect.
 	Files []repo.Change `json:"files,omitempty"`
 	// Incomplete says why Files cannot justify a skip. It is empty only when the

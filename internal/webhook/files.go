@@ -51,8 +51,6 @@ type commit struct {
 	Removed  json.RawMessage `json:"removed"`
 }
 
-func (c commit) id() string { return c.ID }
-
 // listing is what is known about how a payload's commits were listed.
 type listing struct {
 	// total is the number of commits pushed, if given. Without it, a list as long as commitCap is suspect.
@@ -95,8 +93,6 @@ func (p commitPush) update(l listing) (Update, error) {
 	}
 	u.Forced = l.forced
 	u.Files = files.changes
-	newest := commits[max(len(commits)-limits.PayloadCommits, 0):]
-	u.Commits = idsOf(newest, commit.id)
 
 	switch {
 	case u.Deleted:

@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
-	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -252,13 +251,5 @@ func TestAFailedCheckIsReported(t *testing.T) {
 	r.post(build(t, webhook.Gitea, "", pushOf(1)))
 	if diff := cmp.Diff([]webhook.Provider{webhook.GitLab, webhook.Gitea}, r.refused); diff != "" {
 		t.Error(diff)
-	}
-}
-
-func TestOnlyTheNewestCommitIDsAreKept(t *testing.T) {
-	const pushed = limits.PayloadCommits + 50
-	ids := build(t, webhook.GitHub, secret, pushOf(pushed)).delivery(t, secretsOf(secret)).Updates[0].Commits
-	if len(ids) != limits.PayloadCommits || !slices.Contains(ids, oid(pushed+1)) {
-		t.Errorf("got %d ids: %v", len(ids), ids)
 	}
 }

@@ -89,23 +89,6 @@ func newUpdate(ref, before, after string) (Update, error) {
 	return u, nil
 }
 
-// commitIDs returns the well-formed ids in a payload's list of commits, which
-// starts with the newest. Nothing depends on them, so a list that cannot be read is no error.
-func commitIDs[T any](raw json.RawMessage, idOf func(T) string) []string {
-	commits, _, _ := list[T](raw, limits.PayloadCommits)
-	return idsOf(commits, idOf)
-}
-
-func idsOf[T any](commits []T, idOf func(T) string) []string {
-	var ids []string
-	for _, c := range commits {
-		if id, _, _ := objectID(idOf(c)); id != "" {
-			ids = append(ids, id)
-		}
-	}
-	return ids
-}
-
 // deliveryOf converts the list of ref changes in a payload that can hold several.
 func deliveryOf[T any](o origin, raw json.RawMessage, convert func(T) (Update, error)) (*Delivery, error) {
 	changes, more, err := list[T](raw, limits.PayloadRefs)
@@ -123,14 +106,6 @@ func deliveryOf[T any](o origin, raw json.RawMessage, convert func(T) (Update, e
 		}
 	}
 	return o.delivery(updates...)
-}
-
-// setCommits takes the commits of a payload that lists them once for all its refs.
-func (d *Delivery) setCommits(ids []string) {
-	// With several refs, nothing says which of them has a commit.
-	if len(d.Updates) == 1 {
-		d.Updates[0].Commits = ids
-	}
 }
 
 // origin is what a payload says about its repository.

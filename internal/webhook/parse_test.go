@@ -31,7 +31,7 @@ func TestEveryProvidersPushDecodes(t *testing.T) {
 			}
 			want.Updates = []webhook.Update{u}
 			got := build(t, p, secret, pushOf(2)).delivery(t, secretsOf(secret))
-			if diff := cmp.Diff(want, got, cmpopts.IgnoreFields(webhook.Delivery{}, "URLs"), cmpopts.IgnoreFields(webhook.Update{}, "Commits")); diff != "" {
+			if diff := cmp.Diff(want, got, cmpopts.IgnoreFields(webhook.Delivery{}, "URLs")); diff != "" {
 				t.Error(diff)
 			}
 			if repo.KeyOf(got.URLs[0]) != repo.KeyOf(repoURL) {

@@ -149,7 +149,7 @@ func TestSamplesDecode(t *testing.T) {
 				for _, change := range u.Files {
 					got.Paths = append(got.Paths, change.Path)
 				}
-				u.Files, u.Commits, u.Incomplete = nil, nil, ""
+				u.Files, u.Incomplete = nil, ""
 				got.Moves = append(got.Moves, u)
 			}
 			if diff := cmp.Diff(want, got, asSet); diff != "" {
