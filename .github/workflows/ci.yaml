@@ -45,4 +45,4 @@ jobs:
           persist-credentials: false
       - run: docker build --tag winnow:ci .
       - name: Run the demo in it, as restricted as the manifests run it
-        run: docker run --rm --read-only --tmpfs /tmp --cap-drop ALL --network none winnow:ci demo --once
+        run: docker run --rm --read-only --tmpfs /tmp:exec --cap-drop ALL --network none winnow:ci demo --once

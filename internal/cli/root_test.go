@@ -101,7 +101,7 @@ func TestValuesAreCompleted(t *testing.T) {
 		{"serve --redis-ca-file ", "", files},
 		{"serve --cache-dir ", "", folders},
 		{"doctor -o ", "text json", noFiles},
-		{"graph -o ", "text mermaid dot", noFiles},
+		{"graph -o ", "json text mermaid dot", noFiles},
 		{"affected --narrow-annotations ", "warn refresh", noFiles},
 		{"affected --apps ", "", files},
 		{"affected --repo " + clone + " --from ", "staging HEAD", noFiles},

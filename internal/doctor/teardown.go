@@ -66,7 +66,11 @@ func (e *exam) checkStoredList(ctx context.Context, want order.TeardownList) []F
 	var stored teardownConfigMap
 	err := e.Client.Do(ctx, http.MethodGet, kube.ConfigMaps.Path(e.Client.Namespace, dispatch.TeardownConfigMap), nil, &stored)
 	if apierrors.IsNotFound(err) {
-		return []Finding{Teardown.found(Failure, "teardown-guard is on, but "+name+" does not exist, so nothing is guarded", "Install the component teardown-guard, or set the chart's teardownGuard.")}
+		level := Failure
+		if len(want.Data) == 0 {
+			level = Warning // There is nothing to guard yet.
+		}
+		return []Finding{Teardown.found(level, "teardown-guard is on, but "+name+" does not exist, so nothing is guarded", "Install the component teardown-guard, or set the chart's teardownGuard.")}
 	}
 	if err != nil {
 		return Teardown.lacking(name)
