@@ -26,8 +26,10 @@ type Source struct {
 
 	// UsesRevision is set when any field mentions ARGOCD_APP_REVISION.
 	UsesRevision bool `json:"-"`
-	// MentionsFiles is set when inline Helm values or parameters mention Files.
+	// MentionsFiles is set when inline Helm values or parameters, run as a template, may reach the chart's files.
 	MentionsFiles bool `json:"-"`
+	// UsesVals is set when any field holds a ref+ value.
+	UsesVals bool `json:"-"`
 	// InlineKeys are the Helm values that the source sets other than by value files.
 	InlineKeys ValueKeys `json:"-"`
 	// Hash tells the source apart in Argo CD's manifest cache.
@@ -42,6 +44,8 @@ type Helm struct {
 
 // FileReference is a Helm file parameter or a kustomize patch.
 type FileReference struct {
+	// Name is the value that a file parameter sets.
+	Name string `json:"name,omitempty"`
 	Path string `json:"path"`
 }
 
@@ -74,7 +78,22 @@ type JsonnetVar struct {
 
 // Plugin marks a source that a config management plugin renders.
 type Plugin struct {
-	Name string `json:"name"`
+	// Name is empty when Argo CD is to discover the plugin.
+	Name       string            `json:"name"`
+	Env        []PluginEnv       `json:"env,omitempty"`
+	Parameters []PluginParameter `json:"parameters,omitempty"`
+}
+
+// PluginEnv is a variable of a plugin's environment.
+type PluginEnv struct {
+	Value string `json:"value"`
+}
+
+// PluginParameter is a plugin's parameter, in any of its three forms.
+type PluginParameter struct {
+	String string            `json:"string,omitempty"`
+	Array  []string          `json:"array,omitempty"`
+	Map    map[string]string `json:"map,omitempty"`
 }
 
 // Target returns the revision that the source follows.
@@ -85,8 +104,12 @@ func (s *Source) Tracked() bool {
 	return s.RepoURL != "" && s.Chart == "" && !strings.HasPrefix(s.RepoURL, "oci://") && !s.Target().Pinned()
 }
 
-// RefOnly reports whether the source renders nothing and only lends its files to others.
-func (s *Source) RefOnly() bool { return s.Ref != "" && s.Path == "" && s.Chart == "" }
+// RefOnly reports whether a source renders nothing and only lends its files to
+// others. That takes spec.sources: a sole spec.source with no path renders the root.
+func (a *App) RefOnly(i int) bool {
+	s := a.Source(i)
+	return a.Multi && s.Ref != "" && s.Path == "" && s.Chart == ""
+}
 
 // HelmFiles lists the source's value files and file parameters as written.
 func (s *Source) HelmFiles() []string {
@@ -106,9 +129,11 @@ func DecodeSource(raw json.RawMessage) (Source, error) {
 	if err := json.Unmarshal(raw, &s); err != nil {
 		return s, err
 	}
-	s.RepoURL, s.TargetRevision = intern(s.RepoURL), intern(s.TargetRevision)
+	s.RepoURL = intern(s.RepoURL)
+	s.TargetRevision = intern(s.TargetRevision)
 	s.Hash = HashSource(raw)
 	s.UsesRevision = bytes.Contains(raw, []byte("ARGOCD_APP_REVISION"))
+	s.UsesVals = MentionsVals(raw)
 	if s.Helm == nil && s.Kustomize == nil && s.Directory == nil {
 		return s, nil
 	}
@@ -127,8 +152,9 @@ func DecodeSource(raw json.RawMessage) (Source, error) {
 	if blocks.Directory == nil {
 		s.Directory = nil
 	}
+	// Two of the options have the word in their own names.
 	own := bytes.Count(blocks.Helm, []byte(`"valueFiles":`)) + bytes.Count(blocks.Helm, []byte(`"ignoreMissingValueFiles":`))
-	s.MentionsFiles = bytes.Count(blocks.Helm, []byte("Files")) > own
+	s.MentionsFiles = bytes.Count(blocks.Helm, []byte("Files")) > own || MayUseRoot(blocks.Helm)
 	if s.Helm != nil {
 		s.InlineKeys = InlineKeys(raw)
 	}

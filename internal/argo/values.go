@@ -1,9 +1,11 @@
 package argo
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -51,8 +53,14 @@ func InlineKeys(source json.RawMessage) ValueKeys {
 	}
 	for _, p := range slices.Concat(s.Helm.Parameters, s.Helm.FileParameters) {
 		key := p.Name[:strings.IndexAny(p.Name+".", ".[")]
+		// In an override file, an entry with no name keeps that of the entry it replaces.
+		if key == "" || strings.Contains(key, `\`) {
+			return anyKey
+		}
 		// Helm reads name=value as one text, in which a comma or a list can start another assignment.
-		ok = ok && key != "" && !strings.Contains(key, `\`) && !strings.Contains(p.Name, "=") && !strings.ContainsAny(p.Name+p.Value+p.Path, ",{$")
+		if strings.Contains(p.Name, "=") || strings.ContainsAny(p.Name+p.Value+p.Path, ",{$") {
+			return anyKey
+		}
 		keys = append(keys, key)
 	}
 	slices.Sort(keys)
@@ -85,4 +93,31 @@ func yamlKeys(text string) (keys []string, ok bool) {
 			}
 		}
 	}
+}
+
+var (
+	// valsReference is the start of a value that vals fetches, such as ref+vault:// or secretref+file://.
+	valsReference = regexp.MustCompile(`ref\+[a-z0-9]+://`)
+
+	templateAction = regexp.MustCompile(`(?s)\{\{.*?\}\}`)
+	// passedOn is the context as the last argument of include, template or tpl.
+	passedOn = regexp.MustCompile(`\b(include|template|tpl)\s+(\([^()]*\)|[^\s()]+)\s+[.$]([\s)}|]|\\n)`)
+	// wholeContext is a . or a $ with no field after it, or the contexts of the dependencies.
+	wholeContext = regexp.MustCompile(`([\s({|=]|\\n)[.$]([\s)}|]|\\n)|\.Subcharts\b`)
+)
+
+// MentionsVals reports whether a text has a ref+ value, which helm-secrets can fetch while Helm renders.
+func MentionsVals(text []byte) bool {
+	return bytes.Contains(text, []byte("ref+")) && valsReference.Match(text)
+}
+
+// MayUseRoot reports whether a text, if tpl runs it, may do more with Helm's root
+// object than to read a field or call a template. The root holds every file of the chart.
+func MayUseRoot(text []byte) bool {
+	for _, action := range templateAction.FindAll(text, -1) {
+		if wholeContext.Match(passedOn.ReplaceAll(action, []byte("x "))) {
+			return true
+		}
+	}
+	return false
 }

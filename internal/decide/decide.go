@@ -4,6 +4,7 @@
 package decide
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/argocd-winnow/winnow/internal/inputs"
@@ -42,65 +43,76 @@ type Options struct {
 	RefreshNarrow bool
 }
 
-// Source judges the readings of one source's repository against a diff.
-func Source(readings []inputs.SourceInputs, diff *Diff, opts Options) Decision {
+// Source judges what is read from one source's repository against a diff.
+func Source(sourceInputs []inputs.SourceInputs, diff *Diff, opts Options) Decision {
 	verdict := Decision{Reason: Unchanged}
-	for i := range readings {
-		verdict = Merge(verdict, reading(&readings[i], diff, opts))
+	for i := range sourceInputs {
+		if diff.Known() {
+			verdict = Merge(verdict, byChangedFiles(&sourceInputs[i], diff, opts))
+		} else {
+			verdict = Merge(verdict, withoutDiff(&sourceInputs[i], diff))
+		}
 	}
 	return verdict
 }
 
-func reading(r *inputs.SourceInputs, diff *Diff, opts Options) Decision {
-	if !diff.Known() {
-		d := Decision{Type: Normal, Reason: diff.reason, Detail: diff.detail}
-		if diff.reason == UnknownCommit && len(r.ArgoPaths) > 0 {
-			d.Type = Hard // Argo CD may hold the commit, and miss what winnow cannot check.
-		}
-		return d
+func withoutDiff(in *inputs.SourceInputs, diff *Diff) Decision {
+	d := Decision{Type: Normal, Reason: diff.reason, Detail: diff.detail}
+	if diff.reason == UnknownCommit && len(in.ArgoPaths) > 0 {
+		d.Type = Hard // Argo CD may hold the commit, and miss what winnow cannot check.
 	}
-	declared, inferred := diff.matching(r.Declared), diff.matching(r.Inferred)
-	d := Decision{Type: Normal}
+	return d
+}
+
+func byChangedFiles(in *inputs.SourceInputs, diff *Diff, opts Options) Decision {
+	declared := diff.matching(in.Declared)
+	inferred := diff.matching(in.Inferred)
 	changed := union(declared, inferred)
-	if r.Annotated && !r.Always && r.Invalid == "" {
+	everything, why := Everything(in)
+
+	d := Decision{Type: Normal}
+	// The owner's word wins over inference, unless the operator has said otherwise.
+	if in.Trusted() && everything == "" {
 		d.Omitted = diff.paths(without(inferred, declared))
 		if !opts.RefreshNarrow {
 			changed = declared
 		}
 	}
-	everything, detail := Everything(r)
 	switch {
 	case everything != "":
-		d.Reason, d.Detail = everything, detail
+		d.Reason = everything
+		d.Detail = why
 	case len(changed) == 0:
 		return Decision{Reason: Unchanged, Omitted: d.Omitted}
 	case len(declared) > 0:
 		d.Reason = DeclaredInput
-	case r.Annotated:
+	case in.Trusted():
 		d.Reason = NarrowAnnotation
 	default:
 		d.Reason = InferredInput
+		d.Detail = in.Unmatched()
 	}
 	d.Files = diff.paths(changed)
-	// With winnow/paths: always, any file may be an input that Argo CD overlooks.
-	relevant := len(changed) > 0 || r.Always && len(diff.changes) > 0
-	if relevant && len(r.ArgoPaths) > 0 && !diff.seenBy(r) {
+
+	// When the inputs cannot be listed, any changed file may be one of them.
+	unlisted := in.Always || (!in.Trusted() && in.Inferred.NotSure() != "")
+	mayMatter := len(changed) > 0 || (unlisted && len(diff.changes) > 0)
+	// With manifest-generate-paths, Argo CD keeps its cached manifests unless it sees a change itself.
+	if mayMatter && len(in.ArgoPaths) > 0 && !diff.seenByArgoCD(in) {
 		d.Type = Hard
-		if d.Detail == "" {
-			d.Detail = "Argo CD's own diff would not see this change"
-		}
+		d.Detail = cmp.Or(d.Detail, "Argo CD's own diff would not see this change")
 	}
 	return d
 }
 
-// Everything returns why every push counts for a reading, or "" when only some files do.
+// Everything returns why every push counts for a source, or "" when only some files do.
 func Everything(r *inputs.SourceInputs) (Reason, string) {
 	switch {
 	case r.Invalid != "":
 		return InvalidAnnotation, r.Invalid
 	case r.Always:
 		return Always, ""
-	case r.Annotated:
+	case r.Trusted():
 		return "", ""
 	case r.Inferred == nil:
 		return NotSure, "it has no path annotation, and its repository has not been read"
@@ -112,10 +124,11 @@ func Everything(r *inputs.SourceInputs) (Reason, string) {
 
 // Merge joins two verdicts on one app. The stronger refresh gives the reason.
 func Merge(a, b Decision) Decision {
-	if b.Type == Hard && a.Type != Hard || b.Refresh() && !a.Refresh() {
+	if (b.Type == Hard && a.Type != Hard) || (b.Refresh() && !a.Refresh()) {
 		a, b = b, a
 	}
-	a.Files, a.Omitted = firstFiles(a.Files, b.Files), firstFiles(a.Omitted, b.Omitted)
+	a.Files = firstFiles(a.Files, b.Files)
+	a.Omitted = firstFiles(a.Omitted, b.Omitted)
 	return a
 }
 

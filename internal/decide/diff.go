@@ -37,7 +37,10 @@ func Listed(files []repo.Change) *Diff {
 	changes := slices.Clone(files)
 	seen := map[string]bool{}
 	for _, c := range files {
-		for dir := path.Dir(c.Path); c.Op != repo.Modified && dir != "." && dir != "/" && !seen[dir]; dir = path.Dir(dir) {
+		if c.Op == repo.Modified {
+			continue
+		}
+		for dir := path.Dir(c.Path); dir != "." && dir != "/" && !seen[dir]; dir = path.Dir(dir) {
 			seen[dir] = true
 			changes = append(changes, repo.Change{Path: dir, Op: c.Op, Dir: true})
 		}
@@ -62,17 +65,21 @@ func (d *Diff) Changes() []repo.Change { return d.changes }
 // Files returns the first changed files, and how many there are.
 func (d *Diff) Files() (first []string, count int) {
 	for _, c := range d.changes {
-		if !c.Dir {
-			if count++; count <= limits.JournalFiles {
-				first = append(first, c.Path)
-			}
+		if c.Dir {
+			continue
+		}
+		count++
+		if count <= limits.JournalFiles {
+			first = append(first, c.Path)
 		}
 	}
 	return first, count
 }
 
-// Touches reports whether a set may have changed.
-func (d *Diff) Touches(s *inputs.Set) bool { return !d.known || len(d.matching(s)) > 0 }
+// Touches reports whether a set, or what was found with it, may have changed.
+func (d *Diff) Touches(s *inputs.Set) bool {
+	return !d.known || len(d.matching(s)) > 0 || len(d.matching(s.Findings().Watched)) > 0
+}
 
 // matching returns the sorted indexes of the changes that a set matches.
 func (d *Diff) matching(s *inputs.Set) []int {
@@ -124,20 +131,23 @@ func (d *Diff) seek(p string) int {
 	return i
 }
 
-// seenBy reports whether Argo CD's own diff would list a file within its
-// reading of the annotation. Whether Git pairs a deleted file with an added
-// one depends on their content, so any such deletion counts as unseen.
-func (d *Diff) seenBy(r *inputs.SourceInputs) bool {
+// seenByArgoCD reports whether Argo CD's own diff would list a file that it takes the annotation to cover.
+func (d *Diff) seenByArgoCD(in *inputs.SourceInputs) bool {
 	seen := false
-	for _, entry := range r.ArgoPaths {
-		anchor, _ := inputs.Join("", entry)
+	for _, entry := range in.ArgoPaths {
+		anchor := inputs.ArgoDir(entry)
 		if strings.ContainsAny(anchor, `*?[\`) {
 			anchor = inputs.StaticDir(anchor)
 		}
 		d.near(anchor, true, func(i int) {
 			c := d.changes[i]
-			renamed := c.Op == repo.Deleted && d.adds
-			seen = seen || !c.Dir && !renamed && !quoted(c) && r.InArgoPaths(c.Path)
+			// Git lists only the new side of a rename. Whether it pairs a deleted
+			// file with an added one depends on their content, so assume that it does.
+			mayBeRenamed := c.Op == repo.Deleted && d.adds
+			listed := !c.Dir && !mayBeRenamed && !quoted(c)
+			if listed && in.InArgoPaths(c.Path) {
+				seen = true
+			}
 		})
 	}
 	return seen

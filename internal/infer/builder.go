@@ -39,30 +39,37 @@ func (b *builder) sub(via string) *builder {
 	return &builder{scope: b.scope, ctx: b.ctx, via: via, depth: b.depth + 1}
 }
 
-// tooDeep reports, with a doubt, that a chain of references must end here.
+// tooDeep reports that a chain of references must end here, which makes the source not sure.
 func (b *builder) tooDeep(p string) bool {
 	if b.depth < limits.ReferenceDepth {
 		return false
 	}
-	b.doubt("%s is more than %d references deep", p, limits.ReferenceDepth)
+	b.notSure("%s is more than %d references deep", p, limits.ReferenceDepth)
 	return true
 }
 
-func (b *builder) doubt(format string, args ...any) {
+// notSure records why the rules may not be all. The first reason stays.
+func (b *builder) notSure(format string, args ...any) {
 	if b.unsure == "" {
 		b.unsure = fmt.Sprintf(format, args...)
 	}
 }
 
+// unreadSubmodule makes the source not sure for a file that can name others and cannot be read.
+func (b *builder) unreadSubmodule(p string) {
+	b.notSure("%s is in a submodule, which may name files outside itself", p)
+}
+
+// failed records that Git could not be read.
 func (b *builder) failed(p string, err error) {
-	b.doubt("%s cannot be read: %s", cmp.Or(p, "the commit"), brief(err.Error()))
+	b.notSure("%s cannot be read: %s", cmp.Or(p, "the commit"), brief(err.Error()))
 	// A file that is too large stays so. It must not hide a failure that another try may mend.
 	if b.err == nil || (errors.Is(b.err, mirror.ErrTooLarge) && !errors.Is(err, mirror.ErrTooLarge)) {
 		b.err = fmt.Errorf("read %s: %w", cmp.Or(p, "the commit"), err)
 	}
 }
 
-// referrer names what the builder is reading, for a doubt.
+// referrer names what the builder is reading, for a message.
 func (b *builder) referrer() string { return cmp.Or(b.via, "the Application") }
 
 func (b *builder) add(r inputs.Rule) { b.rules = append(b.rules, r) }
@@ -80,7 +87,9 @@ func (b *builder) use(s *inputs.Set) { b.uses = append(b.uses, s) }
 func (b *builder) finish() *inputs.Set {
 	var names []string
 	for _, p := range slices.Sorted(maps.Keys(b.files)) {
-		if name := path.Base(p); b.grouped && join(b.home, name) == p && !strings.ContainsAny(name, ",{}") {
+		// One rule for a directory's files takes far less memory than one for each.
+		name := path.Base(p)
+		if b.grouped && join(b.home, name) == p && !strings.ContainsAny(name, ",{}") {
 			names = append(names, name)
 		} else {
 			b.add(inputs.File(p))

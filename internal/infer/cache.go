@@ -8,10 +8,8 @@ import (
 	"github.com/argocd-winnow/winnow/internal/limits"
 )
 
-const (
-	// entryBytes is what an entry costs besides.
-	entryBytes = 256
-)
+// entryBytes is what an entry costs besides its content.
+const entryBytes = 256
 
 // Cache keeps parse results by blob id, from one commit to the next. The least
 // recently used go first. It is for one goroutine at a time.
@@ -28,7 +26,8 @@ const (
 	asText
 	asOverride
 	asKustomization
-	asPlugins
+	asGenerators
+	asTransformers
 	asDependencies
 	asTemplate
 	asJsonnet
@@ -66,7 +65,7 @@ func (c *Cache) add(key cacheKey, e cached) {
 }
 
 // parse returns what a parser makes of a file. When the file cannot be read or
-// parsed, it records the doubt and returns false.
+// parsed, it makes the source not sure and returns false.
 func parse[T any](b *builder, f found, as format, parser func([]byte) (T, error)) (T, bool) {
 	return parseFor(b, f, as, "", parser)
 }
@@ -82,13 +81,15 @@ func parseFor[T any](b *builder, f found, as format, part string, parser func([]
 			return value, false
 		}
 		e.value, e.err = parser(data)
-		if e.bytes = entryBytes + len(part); as != asText && as != asValue {
+		e.bytes = entryBytes + len(part)
+		// These two parsers keep a few bytes, however large the file.
+		if as != asText && as != asValue {
 			e.bytes += len(data)
 		}
 		b.cache.add(key, e)
 	}
 	if e.err != nil {
-		b.doubt("%s does not parse: %s", f.path, brief(e.err.Error()))
+		b.notSure("%s does not parse: %s", f.path, brief(e.err.Error()))
 		return value, false
 	}
 	return e.value.(T), true

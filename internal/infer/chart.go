@@ -30,12 +30,17 @@ type chart struct {
 	ignored []string
 	// complete remembers the set with what templates read.
 	complete map[variant]*inputs.Set
+	// rootUse is nil until the chart is rendered as the top one.
+	rootUse *rootUse
 }
+
+// rootUse says whose templates may write out the root object, and with it every file of the chart.
+type rootUse struct{ own, family bool }
 
 // variant is all that an app's values change about the inputs of a chart.
 type variant struct {
-	// loose is set when tpl may run values that mention Files.
-	loose bool
+	// valuesReadFiles is set when tpl may run values that reach the chart's files.
+	valuesReadFiles bool
 	// reads lists the patterns, if values were filled in.
 	reads string
 }
@@ -56,11 +61,11 @@ func rendersFrom(name string) bool {
 	return false
 }
 
-// chart reads the chart in a directory once. It returns nil, with a doubt, for a cycle.
+// chart reads the chart in a directory once. For a cycle it returns nil, and the source is not sure.
 func (b *builder) chart(d *directory) *chart {
 	if c, seen := b.charts[d.path]; seen {
 		if c == nil {
-			b.doubt("%s is part of a cycle of dependencies", join(d.path, "Chart.yaml"))
+			b.notSure("%s is part of a cycle of dependencies", join(d.path, "Chart.yaml"))
 		}
 		return c
 	}
@@ -99,7 +104,8 @@ func (b *builder) listChart(c *chart, d *directory) {
 		case repo.Dir:
 			return in.child(e)
 		case repo.Symlink, repo.Submodule:
-			if f = b.resolve(f.path); f.state == isFile && !rendersFrom(name) {
+			f = b.resolve(f.path)
+			if f.state == isFile && !rendersFrom(name) {
 				b.add(inputs.Presence(f.path)) // Helm fails on a broken link, wherever it is.
 			} else {
 				b.record(f)
@@ -114,16 +120,19 @@ func (b *builder) listChart(c *chart, d *directory) {
 
 // chartFile learns what one file says about the chart.
 func (b *builder) chartFile(c *chart, file chartFile) {
-	name, templates := file.name, &c.templates
+	name := file.name
+	templates := &c.templates
 	c.vendors = c.vendors || strings.HasPrefix(name+"/", "charts/")
 	c.ignores = c.ignores || name == ".helmignore"
+	// A file of a vendored chart goes by its name within that chart.
 	for strings.HasPrefix(name, "charts/") {
 		_, inner, unpacked := strings.Cut(strings.TrimPrefix(name, "charts/"), "/")
 		if !unpacked {
 			c.opaque = c.opaque || file.state == inSubmodule || path.Ext(name) == ".tgz"
 			return
 		}
-		name, templates = inner, &c.vendored
+		name = inner
+		templates = &c.vendored
 	}
 	switch {
 	case file.state == inSubmodule && (name == "charts" || strings.HasPrefix(name+"/", "templates/")):
@@ -138,7 +147,7 @@ func (b *builder) chartFile(c *chart, file chartFile) {
 		}
 	case file.name == "Chart.yaml", file.name == "Chart.lock", file.name == "requirements.yaml", file.name == "requirements.lock":
 		if file.state == inSubmodule {
-			b.doubt("%s is in a submodule, which may name files outside itself", file.path)
+			b.unreadSubmodule(file.path)
 			return
 		}
 		dependencies, _ := parse(b, file.found, asDependencies, parseDependencies)
@@ -205,11 +214,13 @@ func (b *builder) dependency(c *chart, repository string) {
 
 // family returns the chart and its local dependencies, each once.
 func (c *chart) family() []*chart {
-	family, seen := []*chart{c}, map[*chart]bool{c: true}
+	family := []*chart{c}
+	seen := map[*chart]bool{c: true}
 	for i := 0; i < len(family); i++ {
 		for _, dep := range family[i].deps {
 			if !seen[dep] {
-				family, seen[dep] = append(family, dep), true
+				seen[dep] = true
+				family = append(family, dep)
 			}
 		}
 	}

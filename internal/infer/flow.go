@@ -14,8 +14,8 @@ type effects struct {
 	unknown bool
 }
 
-// spare reports whether the value at a path from the root object stays as given.
-func (e *effects) spare(path []string) bool {
+// leaveAlone reports whether the value at a path from the root object stays as given.
+func (e *effects) leaveAlone(path []string) bool {
 	return !e.unknown && !slices.ContainsFunc(path, func(key string) bool { return slices.Contains(e.writes, key) })
 }
 
@@ -88,7 +88,9 @@ func (f *flow) walk(node tmpl.Node, dot place) {
 		f.walk(n.ElseList, dot)
 	case *tmpl.TemplateNode:
 		f.pipe(n.Pipe, dot)
-		f.unknown = f.unknown || namesFile(n.Name) && !f.isRoot(n.Pipe, dot)
+		if namesFile(n.Name) && !f.isRoot(n.Pipe, dot) {
+			f.unknown = true
+		}
 	case *tmpl.PipeNode:
 		f.pipe(n, dot)
 	case *tmpl.ChainNode:
@@ -129,7 +131,9 @@ func (f *flow) call(name string, args []tmpl.Node, piped bool, dot place) {
 	case "tpl":
 		understood = false
 	case "include":
-		if understood = len(args) == 2 && f.isRoot(args[1], dot); !understood && len(args) > 0 {
+		// A whole file that is given another context would find other values under .Values.
+		understood = len(args) == 2 && f.isRoot(args[1], dot)
+		if !understood && len(args) > 0 {
 			called, literal := args[0].(*tmpl.StringNode)
 			understood = literal && !namesFile(called.Text)
 		}

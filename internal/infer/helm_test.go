@@ -33,7 +33,7 @@ func TestHelm(t *testing.T) {
 		{name: "a cycle", files: chartWith("x", snapshot{"app/Chart.yaml": "dependencies: [{repository: 'file://.'}]"}), doubt: "cycle"},
 		{name: "a dependency outside", files: chartWith("x", snapshot{"app/Chart.yaml": "dependencies: [{repository: 'file:///charts/a'}]"}), doubt: "outside"},
 		{name: "a broken Chart.yaml", files: chartWith("x", snapshot{"app/Chart.yaml": "a: ["}), doubt: "app/Chart.yaml does not parse"},
-		{name: "values through a plugin", source: "path: app, helm: {valueFiles: ['secrets://s.yaml']}", files: chartWith("x", nil), doubt: "Helm plugin"},
+		{name: "values through a plugin", source: "path: app, helm: {valueFiles: ['s3://bucket/s.yaml']}", files: chartWith("x", nil), doubt: "Helm plugin"},
 		{name: "values from this repository by URL", source: "path: app, helm: {valueFiles: ['https://raw.githubusercontent.com/org/deploy/main/v.yaml']}", files: chartWith("x", nil), doubt: "again"},
 	})
 }

@@ -20,7 +20,8 @@ func parseImports(data []byte) ([]jsonnetImport, error) {
 	var imports []jsonnetImport
 	var keyword string
 	open := 0
-	for text := string(data); ; {
+	text := string(data)
+	for {
 		token, rest, err := nextToken(text)
 		if err != nil {
 			return nil, err
@@ -32,7 +33,8 @@ func parseImports(data []byte) ([]jsonnetImport, error) {
 			if err != nil {
 				return nil, errors.New(keyword + " is not followed by a string")
 			}
-			imports, keyword = append(imports, jsonnetImport{path: p, code: keyword == "import"}), ""
+			imports = append(imports, jsonnetImport{path: p, code: keyword == "import"})
+			keyword = ""
 			continue
 		}
 		switch token {
@@ -43,7 +45,7 @@ func parseImports(data []byte) ([]jsonnetImport, error) {
 		case "}", "]", ")":
 			open--
 		}
-		if open < 0 || token == "" && open > 0 {
+		if open < 0 || (token == "" && open > 0) {
 			return nil, errors.New("its brackets do not balance")
 		}
 		if token == "" {
@@ -96,7 +98,9 @@ func tokenLength(text string) int {
 			if text[i] != text[1] {
 				continue
 			}
-			if i++; i == len(text) || text[i] != text[1] {
+			// Two quotes in a row stand for one.
+			i++
+			if i == len(text) || text[i] != text[1] {
 				return i
 			}
 		}
@@ -133,7 +137,7 @@ func stringValue(token string) (string, error) {
 	case len(token) >= 3 && token[0] == '@':
 		quote := token[1:2]
 		return strings.ReplaceAll(token[2:len(token)-1], quote+quote, quote), nil
-	case len(token) < 2 || token[0] != '"' && token[0] != '\'':
+	case len(token) < 2 || (token[0] != '"' && token[0] != '\''):
 		return "", errors.New("not a string")
 	}
 	body := token[1 : len(token)-1]

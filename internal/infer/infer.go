@@ -1,13 +1,14 @@
 // Package infer finds the paths that an app's manifests depend on, by reading
 // its repository at one commit. It never runs anything from the repository.
 //
-// Its promise: when a Set has no doubt, and none of its rules matches the diff
-// to another commit, then that commit gives the same Set and the same
+// Its promise: when a Set is sure, and the diff to another commit does not touch
+// it, then that commit gives the same Set and the same
 // manifests. So every file that is read becomes a rule, and so does every
 // place where a file was looked for and not found.
 package infer
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -59,7 +60,7 @@ func At(objects Objects, cache *Cache, commit string, opts Options) *Commit {
 
 // Err returns a failure to read from Git. It is mirror.ErrTooLarge only if
 // every failure was. After any other, drop the Commit and the Sets that it
-// gave: they are in doubt or too wide, and a new Commit may do better. The
+// gave: they are not sure or too wide, and a new Commit may do better. The
 // Cache keeps nothing of a failed read.
 func (c *Commit) Err() error { return c.err }
 
@@ -67,8 +68,8 @@ func (c *Commit) Err() error { return c.err }
 // source at index from, which must be the one that the Commit belongs to. It
 // is never nil.
 //
-// Besides the sources, it depends on the app's source types and, through Argo
-// CD's build environment, on its project and destination namespace.
+// Besides the sources, it depends on the app's source types and path annotations
+// and, through Argo CD's build environment, on its project and destination namespace.
 func (c *Commit) Inputs(ctx context.Context, app *argo.App, by, from int) (set *inputs.Set) {
 	// Other people's parsers read what anyone may push, and a crash would recur at every start.
 	defer func() {
@@ -77,20 +78,20 @@ func (c *Commit) Inputs(ctx context.Context, app *argo.App, by, from int) (set *
 		}
 	}()
 	b := &builder{ctx: ctx, scope: c.scopeOf(app.Source(from))}
+	var findings inputs.Findings
 	for _, name := range c.instanceNames(app) {
 		r := rendering{app: app, index: by, name: name, source: *app.Source(by)}
 		if by == from {
 			b.source(&r)
-			continue
+		} else {
+			b.refFiles(&r, from)
 		}
-		b.borrower(&r)
-		for _, file := range inputs.RefFiles(&r.source, app.Source(from).Ref) {
-			for _, f := range b.valueFile(&r, "", "/"+file) {
-				b.valsReferences(f)
-			}
-		}
+		findings.Plugin = cmp.Or(findings.Plugin, r.unmapped)
 	}
-	return b.finish()
+	if by == from {
+		findings.Unmatched, findings.Watched = b.checkAnnotation(app, by)
+	}
+	return b.finish().WithFindings(findings)
 }
 
 // instanceNames lists what Argo CD may call the app in file names and in ARGOCD_APP_NAME.
@@ -121,6 +122,7 @@ type scope struct {
 	kustomizations map[string]*inputs.Set
 	charts         map[string]*chart
 	plain          map[plainKey]*inputs.Set
+	anyTools       map[string]*inputs.Set
 }
 
 func (c *Commit) scopeOf(source *argo.Source) *scope {
@@ -129,8 +131,13 @@ func (c *Commit) scopeOf(source *argo.Source) *scope {
 	s := c.scopes[key]
 	if s == nil {
 		s = &scope{
-			Commit: c, onVersion: key.onVersion, self: c.opts.Aliases.Keys([]string{key.url}),
-			kustomizations: map[string]*inputs.Set{}, charts: map[string]*chart{}, plain: map[plainKey]*inputs.Set{},
+			Commit:         c,
+			onVersion:      key.onVersion,
+			self:           c.opts.Aliases.Keys([]string{key.url}),
+			kustomizations: map[string]*inputs.Set{},
+			charts:         map[string]*chart{},
+			plain:          map[plainKey]*inputs.Set{},
+			anyTools:       map[string]*inputs.Set{},
 		}
 		c.scopes[key] = s
 	}

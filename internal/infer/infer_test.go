@@ -22,6 +22,8 @@ type example struct {
 	reads, ignores string
 	// doubt is part of the expected doubt.
 	doubt string
+	// tools is the setting plugin-tools, and sourceType what Argo CD has reported.
+	tools, sourceType string
 }
 
 func run(t *testing.T, examples []example) {
@@ -32,7 +34,15 @@ func run(t *testing.T, examples []example) {
 				e.source = "path: app"
 			}
 			app := appWith(t, e.source)
-			set := e.files.infer(app)
+			app.Status.SourceTypes = []string{e.sourceType}
+			tools, err := ParsePluginTools(e.tools)
+			if err != nil {
+				t.Fatal(err)
+			}
+			infer := func(files snapshot) *inputs.Set {
+				return At(files.store(), NewCache(), "/", Options{Namespace: "argocd", PluginTools: tools}).Inputs(t.Context(), app, 0, 0)
+			}
+			set := infer(e.files)
 			if doubt := set.NotSure(); (doubt == "") != (e.doubt == "") || !strings.Contains(doubt, e.doubt) {
 				t.Fatalf("doubt = %q, want %q", doubt, e.doubt)
 			}
@@ -53,7 +63,7 @@ func run(t *testing.T, examples []example) {
 			for p := range strings.FieldsSeq(e.ignores) {
 				if after := edited(p); slices.ContainsFunc(e.files.diff(after), set.Matches) {
 					t.Errorf("%s is an input", p)
-				} else if after.infer(app).ID() != set.ID() {
+				} else if infer(after).ID() != set.ID() {
 					t.Errorf("%s is no input, but changes the set", p)
 				}
 			}

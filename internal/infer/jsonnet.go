@@ -22,7 +22,7 @@ func (b *builder) jsonnet(dir string, programs, libs, code []string) {
 	for _, lib := range slices.Backward(libs) {
 		p, inside := inputs.Join("", lib)
 		if !inside {
-			b.doubt("the jsonnet library %q is outside the repository", brief(lib))
+			b.notSure("the jsonnet library %q is outside the repository", brief(lib))
 			continue
 		}
 		// Argo CD resolves a library that is itself a link, which matters to an import with .. in it.
@@ -39,7 +39,7 @@ func (b *builder) jsonnet(dir string, programs, libs, code []string) {
 	for _, snippet := range code {
 		imports, err := parseImports([]byte(snippet))
 		if err != nil {
-			b.doubt("a jsonnet variable does not parse: %v", err)
+			b.notSure("a jsonnet variable does not parse: %v", err)
 		}
 		for _, i := range imports {
 			im.find(b, im.search, i)
@@ -50,13 +50,14 @@ func (b *builder) jsonnet(dir string, programs, libs, code []string) {
 // program follows a file's imports. They are relative to the name under which it was found, links or not.
 func (im *importer) program(b *builder, name string, f found) {
 	if f.state == inSubmodule {
-		b.doubt("%s is in a submodule, which may import files outside itself", f.path)
+		b.notSure("%s is in a submodule, which may import files outside itself", f.path)
 	}
 	if f.state != isFile || im.seen[name] || b.tooDeep(name) {
 		return
 	}
-	if im.seen[name] = true; len(im.seen) > limits.WalkEntries {
-		b.doubt("%s is one of more than %d imports", name, limits.WalkEntries)
+	im.seen[name] = true
+	if len(im.seen) > limits.WalkEntries {
+		b.notSure("%s is one of more than %d imports", name, limits.WalkEntries)
 		return
 	}
 	imports, _ := parse(b, f, asJsonnet, parseImports)
@@ -64,7 +65,8 @@ func (im *importer) program(b *builder, name string, f found) {
 		return
 	}
 	own := b.sub(name)
-	own.home, own.grouped = parent(f.path), true
+	own.home = parent(f.path)
+	own.grouped = true
 	search := append([]string{parent(name)}, im.search...)
 	for _, i := range imports {
 		im.find(own, search, i)
@@ -86,7 +88,8 @@ func (im *importer) find(b *builder, search []string, i jsonnetImport) {
 			b.add(inputs.Probe(f.path))
 			continue
 		}
-		if b.record(f); i.code {
+		b.record(f)
+		if i.code {
 			im.program(b, p, f)
 		}
 		// A submodule may or may not have it.
@@ -95,6 +98,6 @@ func (im *importer) find(b *builder, search []string, i jsonnetImport) {
 		}
 	}
 	if escapes {
-		b.doubt("%s imports %q, which is outside the repository", b.referrer(), brief(i.path))
+		b.notSure("%s imports %q, which is outside the repository", b.referrer(), brief(i.path))
 	}
 }

@@ -25,9 +25,12 @@ type references struct {
 	resources []string
 	// files are read as data, and envs are the generators' env files.
 	files, envs []string
-	// plugins are files and directories that configure generators, transformers and validators.
-	plugins []string
-	charts  []inflation
+	// generators and transformers are the files and directories that configure plugins. Validators count as transformers.
+	generators, transformers []string
+	// ksops is set for a KSOPS generator, and decrypted are the files that it opens.
+	ksops     bool
+	decrypted []string
+	charts    []inflation
 	// foreign is the kind of the first plugin that is not built in.
 	foreign string
 	// rewrites is set when a kustomization can change more of its resources than their metadata.
@@ -47,7 +50,7 @@ type inflation struct {
 //
 //nolint:staticcheck // Repositories still use the deprecated fields.
 func parseKustomization(data []byte) (*references, error) {
-	if err := checkAliases(data); err != nil {
+	if err := checkYAML(data); err != nil {
 		return nil, err
 	}
 	var k types.Kustomization
@@ -74,17 +77,33 @@ func parseKustomization(data []byte) (*references, error) {
 	for _, c := range k.HelmCharts {
 		r.addChart(*copyOf(k.HelmGlobals), c)
 	}
-	plugins := slices.Concat(k.Generators, k.Transformers, k.Validators)
-	for _, entry := range plugins {
+	transformers := slices.Concat(k.Transformers, k.Validators)
+	var err error
+	r.generators, err = r.addInlinePlugins(k.Generators, asGenerators)
+	if err != nil {
+		return nil, err
+	}
+	r.transformers, err = r.addInlinePlugins(transformers, asTransformers)
+	if err != nil {
+		return nil, err
+	}
+	patches := len(k.Patches) + len(k.PatchesJson6902) + len(k.PatchesStrategicMerge) + len(k.Replacements)
+	plugins := len(k.Generators) + len(transformers) + len(k.Components) + len(k.HelmCharts)
+	fieldSpecs := len(k.Configurations) + len(k.Crds) + len(k.Labels) + len(k.Vars)
+	r.rewrites = patches+plugins+fieldSpecs > 0
+	return r, nil
+}
+
+// addInlinePlugins reads the entries that hold a configuration, and returns those that are paths.
+func (r *references) addInlinePlugins(entries []string, role format) (paths []string, err error) {
+	for _, entry := range entries {
 		if !isInline(entry) {
-			r.plugins = append(r.plugins, entry)
-		} else if err := r.addPlugins([]byte(entry)); err != nil {
+			paths = append(paths, entry)
+		} else if err := r.addPlugins([]byte(entry), role); err != nil {
 			return nil, err
 		}
 	}
-	r.rewrites = len(plugins)+len(k.Components)+len(k.Configurations)+len(k.Crds)+len(k.HelmCharts)+len(k.Labels)+len(k.Vars)+
-		len(k.Patches)+len(k.PatchesJson6902)+len(k.PatchesStrategicMerge)+len(k.Replacements) > 0
-	return r, nil
+	return paths, nil
 }
 
 // isInline reports whether an entry holds objects, where it could hold a path.
@@ -118,12 +137,17 @@ func (r *references) addReplacements(replacements []types.ReplacementField) {
 	}
 }
 
+// withoutKey returns the path in a generator's entry, which is PATH or KEY=PATH.
+func withoutKey(entry string) string {
+	if _, file, keyed := strings.Cut(entry, "="); keyed {
+		return file
+	}
+	return entry
+}
+
 func (r *references) addSources(s types.KvPairSources) {
 	for _, source := range s.FileSources {
-		if _, file, keyed := strings.Cut(source, "="); keyed {
-			source = file
-		}
-		r.addFiles(source)
+		r.addFiles(withoutKey(source))
 	}
 	r.envs = append(r.envs, s.EnvSources...)
 	if s.EnvSource != "" {
@@ -143,28 +167,36 @@ func (r *references) addChart(globals types.HelmGlobals, c types.HelmChart) {
 	r.charts = append(r.charts, in)
 }
 
-func parsePlugins(data []byte) (*references, error) {
-	r := &references{}
-	return r, r.addPlugins(data)
-}
-
-func (r *references) addPlugins(data []byte) error {
+// addPlugins reads plugins' configurations. Role is asGenerators or asTransformers.
+func (r *references) addPlugins(data []byte, role format) error {
 	docs, err := documents(data)
 	if err != nil {
 		return err
 	}
 	for _, doc := range docs {
-		if err := r.addPlugin(doc); err != nil {
+		config, err := documentJSON(doc)
+		if err != nil {
+			return err
+		}
+		if err := r.addPlugin(config, role); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (r *references) addPlugin(doc *yamlv3.Node) error {
+func (r *references) addPlugin(doc []byte, role format) error {
 	var meta types.TypeMeta
-	if err := decodeNode(doc, &meta); err != nil {
+	if err := json.Unmarshal(doc, &meta); err != nil {
 		return err
+	}
+	// As a transformer, KSOPS would take every resource for a configuration of its own.
+	if role == asGenerators && isKSOPS(meta.APIVersion, meta.Kind) {
+		if files, ok := parseKSOPS(doc); ok {
+			r.ksops = true
+			r.decrypted = append(r.decrypted, files...)
+			return nil
+		}
 	}
 	kind := meta.Kind
 	if meta.APIVersion != "builtin" {
@@ -182,7 +214,7 @@ func (r *references) addPlugin(doc *yamlv3.Node) error {
 			TargetFilePath string                      `json:"targetFilePath"`
 			Replacements   []types.ReplacementField    `json:"replacements"`
 		}
-		if err := decodeNode(doc, &config); err != nil {
+		if err := json.Unmarshal(doc, &config); err != nil {
 			return err
 		}
 		r.addFiles(config.Path, config.TargetFilePath)
@@ -194,7 +226,7 @@ func (r *references) addPlugin(doc *yamlv3.Node) error {
 			types.HelmGlobals
 			types.HelmChart
 		}
-		if err := decodeNode(doc, &config); err != nil {
+		if err := json.Unmarshal(doc, &config); err != nil {
 			return err
 		}
 		r.addChart(config.HelmGlobals, config.HelmChart)

@@ -19,7 +19,7 @@ func (b *builder) kustomizeSource(r *rendering, d *directory) {
 	for _, component := range r.source.Kustomize.Components {
 		// Argo CD passes these to "kustomize edit", which expands patterns.
 		if isGlob(component) && !hasScheme(component) && !mayBeRemote(component) {
-			b.doubt("the component %q is a pattern", brief(component))
+			b.notSure("the component %q is a pattern", brief(component))
 		}
 		b.resource(d.path, component)
 	}
@@ -34,7 +34,7 @@ func (b *builder) kustomizeSource(r *rendering, d *directory) {
 func (b *builder) kustomization(d *directory) {
 	set, seen := b.kustomizations[d.path]
 	if seen && set == nil {
-		b.doubt("%s is part of a cycle through %s", b.referrer(), cmp.Or(d.path, "."))
+		b.notSure("%s is part of a cycle through %s", b.referrer(), cmp.Or(d.path, "."))
 		return
 	}
 	if !seen {
@@ -58,12 +58,13 @@ func (b *builder) kustomization(d *directory) {
 // openKustomization makes b the builder of a directory's kustomization, and
 // parses it. With none or several kustomize fails, until those files change.
 func (b *builder) openKustomization(d *directory) []*references {
-	b.home, b.grouped = d.path, true
+	b.home = d.path
+	b.grouped = true
 	var parsed []*references
 	for _, name := range kustomizationNames() {
 		switch f := b.optional(d, name); f.state {
 		case inSubmodule:
-			b.doubt("%s is in a submodule, which may name files outside itself", f.path)
+			b.unreadSubmodule(f.path)
 		case isFile:
 			b.via = join(d.path, name)
 			if refs, ok := parse(b, f, asKustomization, parseKustomization); ok {
@@ -101,8 +102,9 @@ func (b *builder) resource(dir, ref string) {
 		return
 	}
 	b.record(f)
+	// In a submodule only the name tells a manifest, which leads nowhere, from a base.
 	if ext := path.Ext(f.path); f.state == inSubmodule && ext != ".yaml" && ext != ".yml" && ext != ".json" {
-		b.doubt("%s is in a submodule, which may name files outside itself", f.path)
+		b.unreadSubmodule(f.path)
 	}
 }
 
@@ -121,7 +123,7 @@ func (b *builder) data(dir, ref string) found {
 func (b *builder) references(dir string, refs *references) {
 	if refs.foreign != "" {
 		b.outsideGit("the kustomize plugin %s", refs.foreign)
-		b.doubt("%s uses the kustomize plugin %s", b.via, refs.foreign)
+		b.notSure("%s uses the kustomize plugin %s", b.via, refs.foreign)
 	}
 	for _, file := range refs.files {
 		b.data(dir, file)
@@ -129,23 +131,41 @@ func (b *builder) references(dir string, refs *references) {
 	for _, env := range refs.envs {
 		// Before version 5, kustomize takes a key with no value from its environment.
 		if f := b.data(dir, env); f.state == isFile && b.mentions(f).revision {
-			b.doubt("%s uses $%s, which every commit changes", f.path, revisionVariable)
+			b.notSure("%s uses $%s, which every commit changes", f.path, revisionVariable)
 		}
 	}
 	for _, c := range refs.charts {
 		b.inflate(dir, c)
 	}
-	seen := map[string]bool{}
-	for _, plugin := range refs.plugins {
-		b.plugin(dir, dir, plugin, seen)
+	if refs.ksops {
+		b.outsideGit("the key with which ksops decrypts")
+	}
+	for _, file := range refs.decrypted {
+		b.opened(dir, file)
+	}
+	generators := pluginConfigs{user: dir, role: asGenerators, seen: map[string]bool{}}
+	for _, ref := range refs.generators {
+		generators.follow(b, dir, ref)
+	}
+	transformers := pluginConfigs{user: dir, role: asTransformers, seen: map[string]bool{}}
+	for _, ref := range refs.transformers {
+		transformers.follow(b, dir, ref)
 	}
 }
 
-// plugin records the configurations at ref, which a kustomization in dir names
-// on behalf of the one in user.
-func (b *builder) plugin(user, dir, ref string, seen map[string]bool) {
+// pluginConfigs follows the configurations of one kustomization's generators, or of its transformers.
+type pluginConfigs struct {
+	// user is the directory of that kustomization.
+	user string
+	role format
+	seen map[string]bool
+}
+
+// follow records the configurations at ref, which a kustomization in dir names.
+func (c pluginConfigs) follow(b *builder, dir, ref string) {
 	if hasScheme(ref) {
-		b.doubt("%s takes a plugin's configuration from another server, and that may name any file", b.via)
+		b.remote(ref)
+		b.notSure("%s takes a plugin's configuration from another server, and that may name any file", b.via)
 		return
 	}
 	p, ok := b.locate(dir, ref)
@@ -153,35 +173,42 @@ func (b *builder) plugin(user, dir, ref string, seen map[string]bool) {
 		return
 	}
 	f := b.resolve(p)
-	if f.state == inSubmodule || f.state != isFile && mayBeRemote(ref) {
-		b.doubt("%s takes a plugin's configuration from another repository, and that may name any file", b.via)
+	if f.state == inSubmodule || (f.state != isFile && mayBeRemote(ref)) {
+		b.notSure("%s takes a plugin's configuration from another repository, and that may name any file", b.via)
 	}
 	if f.state != isDir {
 		b.record(f)
 	}
-	if f.state != isFile && f.state != isDir || seen[f.path] || b.tooDeep(f.path) {
+	exists := f.state == isFile || f.state == isDir
+	if !exists || c.seen[f.path] || b.tooDeep(f.path) {
 		return
 	}
-	seen[f.path] = true
+	c.seen[f.path] = true
 	if f.state == isFile {
 		config := b.sub(f.path)
-		if refs, ok := parse(config, f, asPlugins, parsePlugins); ok {
-			config.references(user, refs)
+		if refs, ok := parse(config, f, c.role, c.parse); ok {
+			config.references(c.user, refs)
 		}
 		b.use(config.finish())
 		return
 	}
+	// A directory is built first, and its output is the configuration.
 	k := b.sub("")
 	for _, refs := range k.openKustomization(f.dir) {
 		if refs.rewrites {
-			k.doubt("%s edits plugins' configurations, and so perhaps the paths in them", k.via)
+			k.notSure("%s edits plugins' configurations, and so perhaps the paths in them", k.via)
 		}
 		for _, resource := range refs.resources {
-			k.plugin(user, f.path, resource, seen)
+			c.follow(k, f.path, resource)
 		}
 		k.references(f.path, refs)
 	}
 	b.use(k.finish())
+}
+
+func (c pluginConfigs) parse(data []byte) (*references, error) {
+	r := &references{}
+	return r, r.addPlugins(data, c.role)
 }
 
 // inflate records a chart that kustomize renders. It pulls one only when there is none on disk.
@@ -232,7 +259,7 @@ func (b *builder) pulledChart(c inflation) {
 		b.sameRepository(c.repo)
 	}
 	if !pinnedChart(c.repo, c.version) {
-		b.outsideGit("the chart %s %s in %s, which is not pinned", brief(c.name), brief(c.version), b.referrer())
+		b.outsideGit("the chart %s in %s, which is not pinned", brief(c.name+" "+c.version), b.referrer())
 	}
 }
 

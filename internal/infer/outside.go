@@ -70,39 +70,42 @@ func pinnedChart(repository, version string) bool {
 // unpinnedDependencies records a dependency that Helm may resolve to another chart tomorrow.
 func (b *builder) unpinnedDependencies(c *chart) {
 	// Argo CD downloads nothing unless one is missing from charts/, and then it downloads them all.
-	if !slices.ContainsFunc(c.wanted, func(d dependency) bool { return !c.hasVendored(d.Name) }) {
+	vendored := c.vendoredNames()
+	if !slices.ContainsFunc(c.wanted, func(d dependency) bool { return !vendored[d.Name] }) {
 		return
 	}
-	for _, wanted := range c.wanted {
-		if wanted.isRemote() && !pinnedChart(wanted.Repository, wanted.Version) && !c.lockPins(wanted) {
-			b.outsideGit("the chart dependency %s %s in %s, which is not pinned", brief(wanted.Name), brief(wanted.Version), c.via)
+	locked := c.lockedNames()
+	for _, d := range c.wanted {
+		if d.isRemote() && !pinnedChart(d.Repository, d.Version) && !locked[d.Name] {
+			b.outsideGit("the chart dependency %s in %s, which is not pinned", brief(d.Name+" "+d.Version), c.via)
 		}
 	}
 }
 
-// hasVendored reports whether charts/ holds a chart, unpacked or as NAME-VERSION.tgz.
-func (c *chart) hasVendored(name string) bool {
-	archive := regexp.MustCompile(`^charts/` + regexp.QuoteMeta(name) + `-v?\d+\.\d+\.\d+[^/]*\.tgz$`)
-	// A .helmignore may hide it from Helm.
-	return slices.ContainsFunc(c.files, func(f chartFile) bool {
-		return (f.name == "charts/"+name+"/Chart.yaml" || archive.MatchString(f.name)) && !c.mayIgnore(f.name)
-	})
+// vendoredChart matches a chart in charts/, unpacked or as NAME-VERSION.tgz.
+var vendoredChart = regexp.MustCompile(`^charts/([^/]+?)(/Chart\.yaml|-v?\d+\.\d+\.\d+[^/]*\.tgz)$`)
+
+// vendoredNames returns the charts that Helm finds in charts/.
+func (c *chart) vendoredNames() map[string]bool {
+	names := map[string]bool{}
+	for _, f := range c.files {
+		if match := vendoredChart.FindStringSubmatch(f.name); match != nil && !c.mayIgnore(f.name) {
+			names[match[1]] = true
+		}
+	}
+	return names
 }
 
-// lockPins reports whether the lock file fixes the version of a dependency.
-func (c *chart) lockPins(wanted dependency) bool {
+// lockedNames says of each dependency in the lock file whether that pins it.
+func (c *chart) lockedNames() map[string]bool {
 	if c.mayIgnore("Chart.lock") || c.mayIgnore("requirements.lock") {
-		return false
+		return nil
 	}
-	pinned := false
-	for _, locked := range c.locked {
-		if locked.Name != wanted.Name {
-			continue
-		}
-		if !pinnedChart(locked.Repository, locked.Version) {
-			return false
-		}
-		pinned = true
+	pinned := map[string]bool{}
+	for _, d := range c.locked {
+		// A chart may be listed twice, under two aliases.
+		soFar, listed := pinned[d.Name]
+		pinned[d.Name] = (soFar || !listed) && pinnedChart(d.Repository, d.Version)
 	}
 	return pinned
 }
@@ -138,11 +141,13 @@ func (c *chart) mayIgnore(name string) bool {
 	return false
 }
 
-// borrower records what else a source takes that reads value files from this
-// repository. A chart from a Helm repository has no other place to say so.
-func (b *builder) borrower(r *rendering) {
-	if r.source.Plugin != nil || tool(r.app.SourceType(r.index)) == pluginTool {
+// sourceOutsideGit records what a source's own options take from outside Git, wherever its chart is.
+func (b *builder) sourceOutsideGit(r *rendering) {
+	if r.usesPlugin() {
 		b.outsideGit("a config management plugin")
+	}
+	if r.source.UsesVals && r.source.Helm != nil {
+		b.outsideGit("the ref+ values in its Helm options")
 	}
 	for _, file := range r.source.HelmFiles() {
 		if strings.Contains(b.expand(r, file), "://") {

@@ -38,7 +38,7 @@ func (b *builder) plainSource(r *rendering, d *directory) {
 func (b *builder) manifests(d *directory, options *argo.Directory) (programs []string) {
 	rule, err := inputs.Manifests(d.path, options.Recurse, options.Include, options.Exclude)
 	if err != nil {
-		b.doubt("its directory options cannot be read: %s", brief(err.Error()))
+		b.notSure("its directory options cannot be read: %s", brief(err.Error()))
 		return nil
 	}
 	b.add(rule)

@@ -34,15 +34,16 @@ func (b *builder) remote(ref string) {
 	}
 }
 
-// sameRepository casts doubt on a reference that leads back to this repository at a ref that moves.
+// sameRepository makes the source not sure if a reference leads back to this repository at a ref that moves.
 func (b *builder) sameRepository(ref string) {
 	if revision, self := selfReference(ref, b.self); self && !b.fixed(revision) {
-		b.doubt("%s reads this repository again, at %s", b.referrer(), brief(cmp.Or(revision, "HEAD")))
+		b.notSure("%s reads this repository again, at %s", b.referrer(), brief(cmp.Or(revision, "HEAD")))
 	}
 }
 
+// fixed reports whether no push that this app follows can move a revision.
 func (b *builder) fixed(revision string) bool {
-	return repo.IsCommit(revision) || isVersion(revision) && !b.onVersion
+	return repo.IsCommit(revision) || (isVersion(revision) && !b.onVersion)
 }
 
 // isVersion reports whether a ref is named like a release: v1.2.3, but not v1.
@@ -63,7 +64,8 @@ func selfReference(ref string, self []repo.Key) (revision string, ok bool) {
 	address = strings.Replace(address, "://raw.githubusercontent.com/", "://github.com/", 1)
 	// Bitbucket Data Center serves files under other paths than it serves clones.
 	if before, after, found := strings.Cut(address, "/projects/"); found && strings.Contains(after, "/repos/") {
-		if revision, ok = selfReference(before+"/scm/"+strings.Replace(after, "/repos/", "/", 1)+"?"+query, self); ok {
+		cloneURL := before + "/scm/" + strings.Replace(after, "/repos/", "/", 1)
+		if revision, ok := selfReference(cloneURL+"?"+query, self); ok {
 			return revision, true
 		}
 	}
@@ -71,11 +73,12 @@ func selfReference(ref string, self []repo.Key) (revision string, ok bool) {
 	// The helm-git plugin ends it with an @.
 	const longestName = 512
 	for end := range min(len(address), longestName) + 1 {
-		if end < len(address) && address[end] != '/' && address[end] != '@' || !slices.Contains(self, repo.KeyOf(address[:end])) {
+		nameEnds := end == len(address) || address[end] == '/' || address[end] == '@'
+		if !nameEnds || !slices.Contains(self, repo.KeyOf(address[:end])) {
 			continue
 		}
 		values, _ := url.ParseQuery(query)
-		if revision = cmp.Or(values.Get("ref"), values.Get("version"), values.Get("at")); revision != "" {
+		if revision := cmp.Or(values.Get("ref"), values.Get("version"), values.Get("at")); revision != "" {
 			return revision, true
 		}
 		return revisionInPath(address[end:], raw), true
@@ -87,7 +90,8 @@ func selfReference(ref string, self []repo.Key) (revision string, ok bool) {
 func revisionInPath(rest string, raw bool) string {
 	for _, prefix := range []string{"/raw", "/-/raw", "/releases/download"} {
 		if after, ok := strings.CutPrefix(rest, prefix+"/"); ok && !raw {
-			rest, raw = "/"+after, true
+			rest = "/" + after
+			raw = true
 		}
 	}
 	if !raw {

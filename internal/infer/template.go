@@ -2,10 +2,12 @@ package infer
 
 import (
 	"bytes"
+	"maps"
 	"slices"
 	"strings"
 	tmpl "text/template/parse"
 
+	"github.com/argocd-winnow/winnow/internal/argo"
 	"github.com/argocd-winnow/winnow/internal/limits"
 )
 
@@ -15,44 +17,23 @@ type template struct {
 	reads []filePattern
 	// readsAny is set when they use .Files in any other way.
 	readsAny bool
-	// evaluates is set when they call tpl, which makes a template of any value or file.
-	evaluates bool
+	// callsTpl is set when they call tpl, which makes a template of any value or file.
+	callsTpl bool
 	// defines and calls list named templates; callsAny is set when a name is computed.
 	defines, calls []string
 	callsAny       bool
 	effects        effects
-	// formats are those of the tree that is being visited.
-	formats map[tmpl.Node]*nameFormat
-}
-
-// filePattern matches the names that start with prefix and end with suffix, or with exact just prefix.
-type filePattern struct {
-	prefix, suffix string
-	exact          bool
-	// format is set when an app's values may tell more of the name.
-	format *nameFormat
-}
-
-func (p filePattern) match(name string) bool {
-	if p.exact {
-		return name == p.prefix
-	}
-	return strings.HasPrefix(name, p.prefix) && strings.HasSuffix(name, p.suffix)
-}
-
-func (p filePattern) String() string {
-	if p.exact {
-		return p.prefix
-	}
-	return p.prefix + "**" + p.suffix
+	// dataFlows say where the root object can get to, in each file and named template.
+	dataFlows []*dataFlow
 }
 
 func (t *template) merge(o *template) {
 	t.reads = append(t.reads, o.reads...)
 	t.defines = append(t.defines, o.defines...)
 	t.calls = append(t.calls, o.calls...)
+	t.dataFlows = append(t.dataFlows, o.dataFlows...)
 	t.readsAny = t.readsAny || o.readsAny
-	t.evaluates = t.evaluates || o.evaluates
+	t.callsTpl = t.callsTpl || o.callsTpl
 	t.callsAny = t.callsAny || o.callsAny
 	t.effects.writes = append(t.effects.writes, o.effects.writes...)
 	t.effects.unknown = t.effects.unknown || o.effects.unknown
@@ -65,7 +46,7 @@ func (t *template) callsOut() bool {
 	for _, name := range t.defines {
 		defined[name] = true
 	}
-	return t.callsAny || t.evaluates || slices.ContainsFunc(t.calls, func(name string) bool { return !defined[name] })
+	return t.callsAny || t.callsTpl || slices.ContainsFunc(t.calls, func(name string) bool { return !defined[name] })
 }
 
 // parseTemplate never fails: .helmignore may hide a file that is no template,
@@ -82,86 +63,110 @@ func parseTemplate(data []byte) (*template, error) {
 		return &template{readsAny: true}, nil
 	}
 	t := &template{}
-	for name, tree := range trees {
+	for _, name := range slices.Sorted(maps.Keys(trees)) {
+		root := trees[name].Root
+		isFile := name == self
 		// Go lets an empty definition give way to another chart's.
-		if name != self && !tmpl.IsEmptyTree(tree.Root) {
+		if !isFile && !tmpl.IsEmptyTree(root) {
 			t.defines = append(t.defines, name)
 		}
-		t.formats = follow(tree.Root, name == self, &t.effects)
-		t.visit(tree.Root, rootScope{dot: name == self, dollar: name == self})
+		v := visitor{template: t, formats: follow(root, isFile, &t.effects), globbed: globbedNames(root)}
+		inspect(root, v.visit)
+		t.dataFlows = append(t.dataFlows, compileDataFlow(root, name, isFile))
 	}
-	t.formats = nil
 	return t, nil
 }
 
-// rootScope says whether . and $ are known to be the root object, which holds Files.
-type rootScope struct{ dot, dollar bool }
-
-func (t *template) visit(node tmpl.Node, root rootScope) {
+// inspect calls visit for a node and, for as long as that returns true, for those below it.
+func inspect(node tmpl.Node, visit func(tmpl.Node) bool) {
+	var children []tmpl.Node
 	switch n := node.(type) {
 	case *tmpl.ListNode:
-		if n != nil {
-			for _, child := range n.Nodes {
-				t.visit(child, root)
-			}
+		if n == nil {
+			return
+		}
+		children = n.Nodes
+	case *tmpl.PipeNode:
+		if n == nil {
+			return
+		}
+		for _, command := range n.Cmds {
+			children = append(children, command)
 		}
 	case *tmpl.ActionNode:
-		t.visit(n.Pipe, root)
+		children = []tmpl.Node{n.Pipe}
 	case *tmpl.IfNode:
-		t.branch(&n.BranchNode, root, root)
+		children = []tmpl.Node{n.Pipe, n.List, n.ElseList}
 	case *tmpl.WithNode:
-		t.branch(&n.BranchNode, root, rootScope{dot: root.is(n.Pipe), dollar: root.dollar})
+		children = []tmpl.Node{n.Pipe, n.List, n.ElseList}
 	case *tmpl.RangeNode:
-		t.readsAny = t.readsAny || root.is(n.Pipe)
-		t.branch(&n.BranchNode, root, rootScope{dollar: root.dollar})
+		children = []tmpl.Node{n.Pipe, n.List, n.ElseList}
 	case *tmpl.TemplateNode:
-		t.calls = append(t.calls, n.Name)
-		t.visit(n.Pipe, root)
-	case *tmpl.PipeNode:
-		if n != nil {
-			for i, command := range n.Cmds {
-				t.readsAny = t.readsAny || i > 0 && root.is(n.Cmds[i-1]) && prints(command)
-				t.command(command, root)
-			}
-		}
+		children = []tmpl.Node{n.Pipe}
+	case *tmpl.CommandNode:
+		children = n.Args
 	case *tmpl.ChainNode:
-		t.visit(n.Node, root)
-		t.readsAny = t.readsAny || slices.Contains(n.Field, "Files")
+		children = []tmpl.Node{n.Node}
+	}
+	if visit(node) {
+		for _, child := range children {
+			inspect(child, visit)
+		}
+	}
+}
+
+// visitor finds the uses of Files, and the calls, in one file or named template.
+type visitor struct {
+	*template
+	formats map[tmpl.Node]*nameFormat
+	// globbed are the variables that hold only names which a Files.Glob has listed.
+	globbed map[string]bool
+}
+
+func (v visitor) visit(node tmpl.Node) bool {
+	switch n := node.(type) {
+	case *tmpl.CommandNode:
+		if function(n) == "include" {
+			v.include(n.Args[1:])
+		}
+		if v.read(n) {
+			// This use of Files is understood, and only its argument is left to look at.
+			inspect(n.Args[1], v.visit)
+			return false
+		}
+	case *tmpl.TemplateNode:
+		v.calls = append(v.calls, n.Name)
+	case *tmpl.ChainNode:
+		v.readsAny = v.readsAny || slices.Contains(n.Field, "Files")
 	case *tmpl.FieldNode, *tmpl.VariableNode:
-		t.readsAny = t.readsAny || slices.Contains(fields(n), "Files")
+		v.readsAny = v.readsAny || slices.Contains(fields(n), "Files")
 	case *tmpl.IdentifierNode:
-		t.evaluates = t.evaluates || n.Ident == "tpl"
+		v.callsTpl = v.callsTpl || n.Ident == "tpl"
 	case *tmpl.StringNode:
-		t.readsAny = t.readsAny || mentionsFiles(n.Text)
+		// It may be a key for index, or a template for tpl.
+		v.readsAny = v.readsAny || hasWordFiles(n.Text) || argo.MayUseRoot([]byte(n.Text))
 	case *tmpl.TextNode:
 		// Included text can end up in tpl.
-		t.readsAny = t.readsAny || bytes.Contains(n.Text, []byte(".Files"))
+		v.readsAny = v.readsAny || bytes.Contains(n.Text, []byte(".Files"))
 	}
+	return true
 }
 
-func (t *template) branch(n *tmpl.BranchNode, outside, inside rootScope) {
-	t.visit(n.Pipe, outside)
-	t.visit(n.List, inside)
-	t.visit(n.ElseList, outside)
-}
-
-func (t *template) command(n *tmpl.CommandNode, root rootScope) {
-	args := n.Args
-	if function(n) == "include" {
-		t.include(args[1:])
+// read notes a call of a method of Files, and reports whether it knows which names that can read.
+func (v visitor) read(n *tmpl.CommandNode) bool {
+	method := filesMethod(n)
+	if method == "" {
+		return false
 	}
-	if prints(n) && slices.ContainsFunc(args, root.is) {
-		t.readsAny = true
+	if name := plainVariable(n.Args[1]); v.globbed[name] && method != "Glob" {
+		return true // The glob is a read of its own.
 	}
-	if chain := fields(args[0]); len(args) == 2 && len(chain) >= 2 && slices.Index(chain, "Files") == len(chain)-2 {
-		if pattern, ok := readPattern(chain[len(chain)-1], args[1]); ok {
-			pattern.format = t.formats[args[1]]
-			t.reads, args = append(t.reads, pattern), args[1:]
-		}
+	pattern, ok := readPattern(method, n.Args[1])
+	if ok {
+		pattern.format = v.formats[n.Args[1]]
+		v.reads = append(v.reads, pattern)
 	}
-	for _, arg := range args {
-		t.visit(arg, root)
-	}
+	return ok
 }
 
 func (t *template) include(args []tmpl.Node) {
@@ -169,31 +174,13 @@ func (t *template) include(args []tmpl.Node) {
 		t.callsAny = true
 	} else if name, ok := args[0].(*tmpl.StringNode); ok {
 		t.calls = append(t.calls, name.Text)
-	} else if !strings.Contains(args[0].String(), ".Template.BasePath") { // That idiom names a file of the same chart.
+	} else if !namesOwnFile(args[0]) {
 		t.callsAny = true
 	}
 }
 
-// is reports whether a node is the root object itself.
-func (c rootScope) is(node tmpl.Node) bool {
-	switch n := node.(type) {
-	case *tmpl.DotNode:
-		return c.dot
-	case *tmpl.VariableNode:
-		return c.dollar && len(n.Ident) == 1 && n.Ident[0] == "$"
-	case *tmpl.PipeNode:
-		return len(n.Cmds) == 1 && c.is(n.Cmds[0])
-	case *tmpl.CommandNode:
-		return len(n.Args) == 1 && c.is(n.Args[0])
-	}
-	return false
-}
-
-// prints reports whether a command writes out its argument, as toYaml does.
-func prints(n *tmpl.CommandNode) bool {
-	name := function(n)
-	return strings.HasPrefix(name, "to") || strings.HasPrefix(name, "mustTo") || strings.HasPrefix(name, "print")
-}
+// namesOwnFile reports whether a computed name is the idiom for a file of the same chart.
+func namesOwnFile(name tmpl.Node) bool { return strings.Contains(name.String(), ".Template.BasePath") }
 
 func function(n *tmpl.CommandNode) string {
 	if name, ok := n.Args[0].(*tmpl.IdentifierNode); ok {
@@ -210,35 +197,4 @@ func fields(node tmpl.Node) []string {
 		return n.Ident
 	}
 	return nil
-}
-
-// readPattern returns the names that a method of Files can read, given a
-// string or a printf. Helm compares names as text, so .. leads nowhere.
-func readPattern(method string, arg tmpl.Node) (filePattern, bool) {
-	var wildcards string
-	switch method {
-	case "Get", "GetBytes", "Lines":
-	case "Glob":
-		wildcards = `*?[]{}\`
-	default:
-		return filePattern{}, false
-	}
-	formatted := false
-	if pipe, ok := arg.(*tmpl.PipeNode); ok && len(pipe.Cmds) == 1 && function(pipe.Cmds[0]) == "printf" && len(pipe.Cmds[0].Args) > 1 {
-		arg, wildcards, formatted = pipe.Cmds[0].Args[1], wildcards+"%", true
-	}
-	literal, ok := arg.(*tmpl.StringNode)
-	// Helm takes an invalid glob for **, and a value can make one invalid.
-	if !ok || method == "Glob" && (formatted || strings.ContainsAny(literal.Text, `[{\`)) {
-		return filePattern{}, false
-	}
-	text := strings.Clone(literal.Text)
-	first := strings.IndexAny(text, wildcards)
-	switch {
-	case first < 0:
-		return filePattern{prefix: text, exact: !formatted}, true
-	case formatted:
-		return filePattern{prefix: text[:first]}, true
-	}
-	return filePattern{prefix: text[:first], suffix: text[strings.LastIndexAny(text, wildcards)+1:]}, true
 }

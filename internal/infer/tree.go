@@ -3,6 +3,7 @@ package infer
 import (
 	"path"
 	"slices"
+	"sort"
 	"strings"
 
 	"github.com/argocd-winnow/winnow/internal/inputs"
@@ -22,7 +23,7 @@ type directory struct {
 type state uint8
 
 const (
-	// unknown always comes with a doubt.
+	// unknown is a path that could not be followed, or content that cannot be seen.
 	unknown state = iota
 	missing
 	isFile
@@ -53,7 +54,8 @@ func (b *builder) list(d *directory) ([]repo.Entry, bool) {
 		if !slices.IsSortedFunc(entries, byName) {
 			entries = slices.SortedFunc(slices.Values(entries), byName)
 		}
-		d.entries, d.listed = entries, true
+		d.entries = entries
+		d.listed = true
 	}
 	return d.entries, true
 }
@@ -64,6 +66,24 @@ func (d *directory) entry(name string) (repo.Entry, bool) {
 		return repo.Entry{}, false
 	}
 	return d.entries[i], true
+}
+
+// startingWith returns the entries whose names have a prefix.
+func (d *directory) startingWith(prefix string) []repo.Entry {
+	start := sort.Search(len(d.entries), func(i int) bool { return d.entries[i].Name >= prefix })
+	rest := d.entries[start:]
+	return rest[:sort.Search(len(rest), func(i int) bool { return !strings.HasPrefix(rest[i].Name, prefix) })]
+}
+
+// firstEntry returns the first name of a file or link in a directory that matches, or "".
+func (b *builder) firstEntry(d *directory, matches func(name string) bool) string {
+	entries, _ := b.list(d)
+	for _, e := range entries {
+		if (e.Kind == repo.File || e.Kind == repo.Symlink) && matches(e.Name) {
+			return e.Name
+		}
+	}
+	return ""
 }
 
 func (d *directory) child(e repo.Entry) *directory {
@@ -79,7 +99,9 @@ func (d *directory) child(e repo.Entry) *directory {
 // resolve follows a clean path as the operating system would, and records each
 // link on the way. The caller records where it ends.
 func (b *builder) resolve(p string) found {
-	d, rest, links := b.root, p, 0
+	d := b.root
+	rest := p
+	links := 0
 	for rest != "" {
 		if _, ok := b.list(d); !ok {
 			return found{}
@@ -95,18 +117,22 @@ func (b *builder) resolve(p string) found {
 			b.addFile(".gitmodules")
 			return found{state: inSubmodule, path: join(d.path, rest), links: links}
 		case e.Kind == repo.Dir:
-			d, rest = d.child(e), after
+			d = d.child(e)
+			rest = after
 			continue
 		}
 		target, ok := b.readLink(join(d.path, name), e.ID)
 		if !ok {
 			return found{}
 		}
-		if links++; links > limits.SymlinkHops {
-			b.doubt("%s goes through more than %d symbolic links", p, limits.SymlinkHops)
+		links++
+		if links > limits.SymlinkHops {
+			b.notSure("%s goes through more than %d symbolic links", p, limits.SymlinkHops)
 			return found{}
 		}
-		d, rest = b.root, join(target, after)
+		// The target is a path from the root.
+		d = b.root
+		rest = join(target, after)
 	}
 	return found{state: isDir, path: d.path, dir: d, links: links}
 }
@@ -119,26 +145,50 @@ func (b *builder) readLink(link, id string) (string, bool) {
 	}
 	target, inside := inputs.Join(parent(link), text)
 	if !inside || path.IsAbs(text) {
-		b.doubt("the link %s leaves the repository", link)
+		b.notSure("the link %s leaves the repository", link)
 		return "", false
 	}
-	// In a/../b, where b is depends on what a is.
-	named := false
-	for name := range strings.SplitSeq(text, "/") {
-		if name == ".." && named {
-			b.doubt("the link %s has .. after a name", link)
-			return "", false
-		}
-		named = named || name != ".." && name != "." && name != ""
+	if doublesBack(text) {
+		b.notSure("the link %s has .. after a name", link)
+		return "", false
 	}
 	return target, true
+}
+
+// doublesBack reports whether a path has .. after a name. To the operating system, a/../b depends on what a is.
+func doublesBack(p string) bool {
+	named := false
+	for name := range strings.SplitSeq(p, "/") {
+		switch name {
+		case "", ".":
+		case "..":
+			if named {
+				return true
+			}
+		default:
+			named = true
+		}
+	}
+	return false
+}
+
+// opened records a file that a program, running in dir, opens by the name that it was given.
+func (b *builder) opened(dir, name string) found {
+	p, ok := b.locate(dir, name)
+	if !ok {
+		return found{state: unknown}
+	}
+	if doublesBack(name) {
+		b.notSure("%s names %q, which has .. after a name", b.referrer(), brief(name))
+	}
+	return b.file(p)
 }
 
 // locate joins a reference to the directory that it is relative to.
 func (b *builder) locate(dir, ref string) (string, bool) {
 	p, inside := inputs.Join(dir, ref)
 	if !inside || path.IsAbs(ref) {
-		b.doubt("%s names %q, which is outside the repository", b.referrer(), brief(ref))
+		b.notSure("%s names %q, which is outside the repository", b.referrer(), brief(ref))
 		return "", false
 	}
 	return p, true
@@ -184,13 +234,14 @@ func (b *builder) walker() *walker { return &walker{b: b, left: limits.WalkEntri
 // directory to enter under that name, or nil.
 func (w *walker) walk(d *directory, rel string, visit func(in *directory, e repo.Entry, rel string) *directory) {
 	if strings.Count(rel, "/") >= limits.ReferenceDepth {
-		w.b.doubt("%s links to its own parent, or is more than %d directories deep", d.path, limits.ReferenceDepth)
+		w.b.notSure("%s links to its own parent, or is more than %d directories deep", d.path, limits.ReferenceDepth)
 		w.left = 0
 	}
 	entries, _ := w.b.list(d)
 	for _, e := range entries {
-		if w.left--; w.left < 0 {
-			w.b.doubt("%s is part of a tree of more than %d entries", d.path, limits.WalkEntries)
+		w.left--
+		if w.left < 0 {
+			w.b.notSure("%s is part of a tree of more than %d entries", d.path, limits.WalkEntries)
 			return
 		}
 		if next := visit(d, e, join(rel, e.Name)); next != nil {

@@ -24,11 +24,11 @@ var notKeys = []string{"AsMap", "Encode", "PathValue", "Table", "YAML", "true", 
 
 // givenValues is everything that sets an app's values, besides its chart.
 type givenValues struct {
-	files  []valueFile
+	files  []givenFile
 	inline argo.ValueKeys
 }
 
-type valueFile struct {
+type givenFile struct {
 	found
 	// certain is set when Helm is sure to read it.
 	certain bool
@@ -53,7 +53,7 @@ func (b *builder) narrowReads(c *chart, given *givenValues) []filePattern {
 	}
 	e := evaluation{b: b, givenValues: *given, effects: &c.templates.effects, values: map[string][]string{}}
 	for _, f := range c.values {
-		e.files = append(slices.Clip(e.files), valueFile{found: f, certain: !c.ignores})
+		e.files = append(slices.Clip(e.files), givenFile{found: f, certain: !c.ignores})
 	}
 	var reads []filePattern
 	for _, read := range c.templates.reads {
@@ -68,14 +68,18 @@ func (b *builder) narrowReads(c *chart, given *givenValues) []filePattern {
 
 // names expands a format up to its first verb that is not a plain %s or %v of a known value.
 func (e *evaluation) names(format *nameFormat) []filePattern {
-	names, text, args := []filePattern{{}}, format.text, format.args
+	names := []filePattern{{}}
+	text := format.text
+	args := format.args
 	for {
 		literal, rest, more := strings.Cut(text, "%")
 		for i := range names {
+			names[i].prefix += literal
 			// printf appends the arguments that are left over.
-			names[i].prefix, names[i].exact = names[i].prefix+literal, !more && len(args) == 0
+			names[i].exact = !more && len(args) == 0
 		}
-		if len(args) == 0 || !strings.HasPrefix(rest, "s") && !strings.HasPrefix(rest, "v") {
+		plainVerb := strings.HasPrefix(rest, "s") || strings.HasPrefix(rest, "v")
+		if len(args) == 0 || !plainVerb {
 			return names
 		}
 		values := e.value(args[0])
@@ -88,7 +92,9 @@ func (e *evaluation) names(format *nameFormat) []filePattern {
 				longer = append(longer, filePattern{prefix: name.prefix + value})
 			}
 		}
-		names, text, args = longer, rest[1:], args[1:]
+		names = longer
+		text = rest[1:]
+		args = args[1:]
 	}
 }
 
@@ -100,7 +106,8 @@ func (e *evaluation) value(path []string) []string {
 		return values
 	}
 	keys := path[1:]
-	if e.effects.spare(path) && !e.inline.MaySet(keys[0]) && !slices.ContainsFunc(keys, func(key string) bool { return slices.Contains(notKeys, key) }) {
+	plainKeys := !slices.ContainsFunc(keys, func(key string) bool { return slices.Contains(notKeys, key) })
+	if plainKeys && e.effects.leaveAlone(path) && !e.inline.MaySet(keys[0]) {
 		values = e.union(keys)
 	}
 	e.values[name] = values
@@ -114,18 +121,23 @@ func (e *evaluation) union(keys []string) []string {
 	for _, f := range e.files {
 		if f.state == missing {
 			continue
-		} else if f.state != isFile {
+		}
+		if f.state != isFile {
 			return nil
 		}
-		// A builder of its own, because a file that cannot be read leaves a wider rule and no doubt.
-		s, ok := parseFor(e.b.sub(""), f.found, asValue, strings.Join(keys, "."), func(data []byte) (setting, error) { return parseSetting(data, keys), nil })
+		// A builder of its own, because a file that cannot be read leaves a wider rule, and the source sure.
+		s, ok := parseFor(e.b.sub(""), f.found, asValue, strings.Join(keys, "."), func(data []byte) (setting, error) {
+			return parseSetting(data, keys), nil
+		})
 		if !ok || s.unclear {
 			return nil
 		}
 		if s.given {
-			values, certain = append(values, s.value), certain || f.certain
+			values = append(values, s.value)
+			certain = certain || f.certain
 		}
 	}
+	// Unless a file that Helm is sure to read gives the key, it may have no value at all.
 	if !certain {
 		return nil
 	}
@@ -146,7 +158,8 @@ func parseSetting(data []byte, keys []string) setting {
 	docs, err := documents(data)
 	if err != nil || len(docs) > 1 || !utf8.Valid(data) {
 		return setting{unclear: true}
-	} else if len(docs) == 0 {
+	}
+	if len(docs) == 0 {
 		return setting{}
 	}
 	var value any
@@ -158,7 +171,8 @@ func parseSetting(data []byte, keys []string) setting {
 		if !ok {
 			return setting{unclear: true}
 		}
-		if value, ok = table[key]; !ok {
+		value, ok = table[key]
+		if !ok {
 			return setting{}
 		}
 	}

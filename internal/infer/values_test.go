@@ -2,6 +2,7 @@ package infer
 
 import (
 	"maps"
+	"strings"
 	"testing"
 )
 
@@ -79,7 +80,7 @@ func TestValuesStayWide(t *testing.T) {
 		`mergeOverwrite .Values (dict .key "x")`, `(set .Values "env" "x").y`, `tpl .Values.env .`,
 		`include "app/templates/a.yaml" .x`, `.x | include "app/templates/a.yaml"`, `template "app/templates/a.yaml" .x`, `include .name .x`,
 	} {
-		wide(action, withProd+"}", tagged(readTag, snapshot{"app/templates/b.yaml": "{{ " + action + " }}"}))
+		wide(action, withProd+"}", tagged(readTag, snapshot{"app/templates/b.yaml": actionOf(action)}))
 	}
 	wide("set in a named template", withProd+"}", tagged(readTag+`{{ define "a" }}{{ set . "env" "x" }}{{ end }}`, nil))
 	for _, options := range []string{
@@ -125,4 +126,12 @@ func TestValuesStayWithTheirApp(t *testing.T) {
 			}
 		}
 	}
+}
+
+// actionOf does not print a function's result, which for some of them is the whole root object.
+func actionOf(text string) string {
+	if strings.HasPrefix(text, "template") {
+		return "{{ " + text + " }}"
+	}
+	return "{{ $_ := " + text + " }}"
 }

@@ -2,8 +2,8 @@ package infer
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 
 	yamlv3 "go.yaml.in/yaml/v3"
@@ -12,13 +12,32 @@ import (
 	"github.com/argocd-winnow/winnow/internal/limits"
 )
 
-var errAliases = errors.New("its aliases expand too far")
+var (
+	errAliases = errors.New("its aliases expand too far")
+	errEntries = fmt.Errorf("it may have more than %d keys and list entries", limits.YAMLEntries)
+)
 
-// checkAliases refuses YAML that would grow past the largest file. The
+// checkEntries refuses YAML that would take hundreds of times its size to decode.
+// Every key and list entry comes with one of these marks, so counting them gives a bound.
+func checkEntries(data []byte) error {
+	marks := 0
+	for _, c := range data {
+		switch c {
+		case ':', '-', ',', '[', '{', '?':
+			marks++
+		}
+	}
+	if marks > limits.YAMLEntries {
+		return errEntries
+	}
+	return nil
+}
+
+// checkYAML also refuses YAML that would grow past the largest file. The
 // decoders' own guard counts nodes, so it lets one long string repeat.
-func checkAliases(data []byte) error {
+func checkYAML(data []byte) error {
 	if !bytes.ContainsRune(data, '&') || !bytes.ContainsRune(data, '*') {
-		return nil
+		return checkEntries(data)
 	}
 	_, err := documents(data)
 	return err
@@ -26,16 +45,24 @@ func checkAliases(data []byte) error {
 
 // documents splits a stream, leaving out the empty documents.
 func documents(data []byte) ([]*yamlv3.Node, error) {
+	if err := checkEntries(data); err != nil {
+		return nil, err
+	}
 	var docs []*yamlv3.Node
-	sizes, total := map[*yamlv3.Node]int{}, 0
-	for decoder := yamlv3.NewDecoder(bytes.NewReader(data)); ; {
+	sizes := map[*yamlv3.Node]int{}
+	total := 0
+	decoder := yamlv3.NewDecoder(bytes.NewReader(data))
+	for {
 		doc := new(yamlv3.Node)
-		if err := decoder.Decode(doc); errors.Is(err, io.EOF) {
+		err := decoder.Decode(doc)
+		if errors.Is(err, io.EOF) {
 			return docs, nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
-		if total += expandedSize(doc, sizes); total > 2*limits.FileBytes {
+		total += expandedSize(doc, sizes)
+		if total > 2*limits.FileBytes {
 			return nil, errAliases
 		}
 		if len(doc.Content) == 1 && doc.Content[0].ShortTag() != "!!null" {
@@ -65,21 +92,18 @@ func expandedSize(n *yamlv3.Node, anchored map[*yamlv3.Node]int) int {
 
 // decodeYAML reads the first document by JSON's rules, as Argo CD, Helm and kustomize do.
 func decodeYAML(data []byte, into any) error {
-	if err := checkAliases(data); err != nil {
+	if err := checkYAML(data); err != nil {
 		return err
 	}
 	return yaml.Unmarshal(data, into)
 }
 
-// decodeNode is decodeYAML for one of a stream's documents.
-func decodeNode(n *yamlv3.Node, into any) error {
-	var value any
-	if err := n.Decode(&value); err != nil {
-		return err
-	}
-	data, err := json.Marshal(value)
+// documentJSON converts one of a stream's documents. It goes through text, because
+// Node.Decode compares each key of a map with every other.
+func documentJSON(n *yamlv3.Node) ([]byte, error) {
+	data, err := yamlv3.Marshal(n)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return json.Unmarshal(data, into)
+	return yaml.YAMLToJSON(data)
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
@@ -15,7 +16,7 @@ import (
 func Generator(g *argo.GitGenerator) SourceInputs {
 	r := SourceInputs{Annotated: true}
 	var rules []Rule
-	for _, p := range append(g.Directories[:len(g.Directories):len(g.Directories)], g.Files...) {
+	for _, p := range slices.Concat(g.Directories, g.Files) {
 		if argo.Templated(p.Path) || g.Floating() {
 			return SourceInputs{Inferred: Unsure("its Git generator is templated")}
 		}
@@ -82,7 +83,8 @@ func fileRule(pattern string, excluded []string) Rule {
 			return include(p)
 		}
 	}
-	old, current := keeps(Pathspec), keeps(starGlob)
+	old := keeps(Pathspec)
+	current := keeps(starGlob)
 	anchor, _ := Join("", StaticDir(pattern))
 	return Pattern(anchor, describe("files", pattern, excluded), func(p string) bool { return old(p) || current(p) })
 }
@@ -100,5 +102,5 @@ func Pathspec(pattern string) func(string) bool {
 	pattern, _ = Join("", pattern)
 	wildcards := strings.NewReplacer(`\*`, ".*", `\?`, ".", `\[!`, "[^", `\[\^`, "[^", `\[`, "[", `\]`, "]")
 	expr, err := regexp.Compile("(?s)^" + wildcards.Replace(regexp.QuoteMeta(pattern)) + "$")
-	return func(p string) bool { return Under(p, pattern) || err == nil && expr.MatchString(p) }
+	return func(p string) bool { return Under(p, pattern) || (err == nil && expr.MatchString(p)) }
 }

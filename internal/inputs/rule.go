@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
-	"github.com/gobwas/glob"
 
 	"github.com/argocd-winnow/winnow/internal/repo"
 )
@@ -86,57 +85,6 @@ func Prefix(prefix string) Rule {
 	return r
 }
 
-// Manifests matches the files that Argo CD reads from a plain directory.
-func Manifests(dir string, recurse bool, include, exclude string) (Rule, error) {
-	text := path.Join(dir, "*.{yaml,yml,json,jsonnet}")
-	if recurse {
-		text = path.Join(dir, "**/*.{yaml,yml,json,jsonnet}")
-	}
-	var globs [2]glob.Glob
-	for i, pattern := range []string{include, exclude} {
-		if pattern == "" {
-			continue
-		}
-		g, err := compileGlob(pattern)
-		if err != nil {
-			return Rule{}, fmt.Errorf("%q is not a valid pattern: %w", pattern, err)
-		}
-		globs[i] = g
-		text += fmt.Sprintf(" %s %s", [...]string{"including", "excluding"}[i], pattern)
-	}
-	r := Pattern(dir, text, func(p string) bool {
-		switch path.Ext(p) {
-		case ".yaml", ".yml", ".json", ".jsonnet":
-			rel := strings.TrimPrefix(p[len(dir):], "/")
-			return (globs[0] == nil || globs[0].Match(rel)) && (globs[1] == nil || !globs[1].Match(rel))
-		}
-		return false
-	})
-	r.more.shallow = !recurse
-	return r, nil
-}
-
-// forgiving is a glob that cannot panic, which gobwas/glob does on patterns such as "a{".
-type forgiving struct{ glob.Glob }
-
-func (g forgiving) Match(s string) (matched bool) {
-	defer func() { _ = recover() }()
-	return g.Glob.Match(s)
-}
-
-func compileGlob(pattern string) (g glob.Glob, err error) {
-	defer func() {
-		if recover() != nil {
-			g, err = nil, fmt.Errorf("unbalanced braces")
-		}
-	}()
-	if strings.Count(pattern, "{") != strings.Count(pattern, "}") {
-		return nil, fmt.Errorf("unbalanced braces")
-	}
-	g, err = glob.Compile(pattern)
-	return forgiving{g}, err
-}
-
 // Dirs matches when a directory for which match is true appears or vanishes.
 func Dirs(anchor, text string, match func(dir string) bool) Rule {
 	return Rule{kind: kindDirs, anchor: anchor, more: &detail{text: text, match: match}}
@@ -178,18 +126,26 @@ func (r Rule) Hypothetical() bool { return r.kind == kindPresence || r.kind == k
 
 // Matches reports whether a change is one to the rule's paths.
 func (r Rule) Matches(c repo.Change) bool {
-	if r.kind == kindPresence {
+	switch r.kind {
+	case kindPresence:
 		if c.Dir {
 			return c.Path == r.anchor
 		}
+		// An edited file is still there, but an edited link may lead elsewhere.
 		return Under(r.anchor, c.Path) && (c.Op != repo.Modified || c.Link)
-	}
-	if c.Dir || r.kind == kindDirs {
+	case kindDirs:
 		if c.Dir {
-			return r.kind == kindDirs && r.more.match(c.Path)
+			return r.more.match(c.Path)
 		}
+		// A link or a submodule may stand for any number of directories.
 		return c.Link && (Under(c.Path, r.anchor) || Under(r.anchor, c.Path))
+	default:
+		// Git lists the files of a directory that comes or goes, so the directory itself says nothing more.
+		return !c.Dir && r.matchesFile(c)
 	}
+}
+
+func (r Rule) matchesFile(c repo.Change) bool {
 	switch {
 	case Under(r.anchor, c.Path):
 		return true
@@ -201,7 +157,11 @@ func (r Rule) Matches(c repo.Change) bool {
 		return parent(c.Path) == r.anchor && r.more.match(c.Path)
 	}
 	// A link may stand for a directory with matching files in it.
-	return c.Link && strings.HasPrefix(strings.TrimPrefix(c.Path[len(r.anchor):], "/"), r.more.stem) || r.more.match(c.Path)
+	below := strings.TrimPrefix(c.Path[len(r.anchor):], "/")
+	if c.Link && strings.HasPrefix(below, r.more.stem) {
+		return true
+	}
+	return r.more.match(c.Path)
 }
 
 func (r Rule) String() string {
@@ -221,7 +181,8 @@ func (r Rule) String() string {
 
 // Under reports whether p is dir or lies below it.
 func Under(p, dir string) bool {
-	return dir == "" || strings.HasPrefix(p, dir) && (len(p) == len(dir) || p[len(dir)] == '/')
+	rest, found := strings.CutPrefix(p, dir)
+	return found && (dir == "" || rest == "" || rest[0] == '/')
 }
 
 // Join resolves ref against dir; a ref that starts with a slash starts at the

@@ -16,7 +16,9 @@ type Set struct {
 	unsure string
 	// outside names an input that is not in Git.
 	outside string
-	id      ID
+	// findings is nil for most sets, and for all that others use.
+	findings *Findings
+	id       ID
 }
 
 // ID is equal for sets with equal content.
@@ -29,7 +31,9 @@ func NewSet(via string, rules []Rule, uses []*Set, unsure string) *Set {
 	s := &Set{via: via, rules: rules, unsure: unsure}
 	buf := fmt.Appendf(nil, "%q%q", via, unsure)
 	for _, r := range rules {
-		buf = append(append(append(buf, 0, byte(r.kind)), r.anchor...), 0)
+		buf = append(buf, 0, byte(r.kind))
+		buf = append(buf, r.anchor...)
+		buf = append(buf, 0)
 		if r.more != nil {
 			buf = append(buf, r.more.text...)
 		}

@@ -14,21 +14,46 @@ import (
 func (a *Audit) WriteText(w io.Writer, brief bool) error {
 	p := newPage(w)
 	for i := range a.Apps {
-		if app := &a.Apps[i]; !brief || app.Status != Right && app.Status != Inferred {
+		app := &a.Apps[i]
+		inOrder := (app.Status == Right || app.Status == Inferred) && len(app.Unseen) == 0
+		if !brief || !inOrder {
 			app.write(p, brief)
 		}
 	}
 	p.line("%s of %s at %s", humanize.Count(len(a.Apps), "app"), string(a.Repo), humanize.Commit(a.Commit))
-	for _, status := range []Status{Narrow, Invalid, NotSure, Always, Wide, Right, Inferred} {
+	for _, status := range []Status{Unmatched, Narrow, Invalid, Misread, NotSure, Always, Wide, Right, Inferred} {
 		if n := a.Count(status); n > 0 {
 			p.line("  %6s\t%s\t%s", humanize.Number(n), status, status.meaning())
 		}
 	}
+	a.writePlugins(p)
 	return p.close()
+}
+
+func (a *Audit) writePlugins(p *page) {
+	if len(a.PluginTools) == 0 {
+		return
+	}
+	p.line("")
+	p.line("plugin-tools does not say what these plugins wrap:")
+	for _, s := range a.PluginTools {
+		looks := "does not look like a tool that winnow knows"
+		if s.Tool != "" {
+			looks = "looks like " + string(s.Tool)
+		}
+		p.line("  %s\t%s\t%s", s.Plugin, humanize.Count(len(s.Apps), "app"), looks)
+	}
+	if value := PluginToolsValue(a.PluginTools); value != "" {
+		p.line("If they read no other files than those tools do, add to plugin-tools: %s", value)
+	}
 }
 
 func (s Status) meaning() string {
 	switch s {
+	case Unmatched:
+		return "the annotation matches no file, so only winnow's hard refreshes deploy a change"
+	case Misread:
+		return "Argo CD does not match an input that the annotation names, so its refresh is hard"
 	case Narrow:
 		return "the annotation leaves out an input, so a change can be missed"
 	case Invalid:
@@ -53,10 +78,17 @@ func (a *AppAudit) write(p *page, brief bool) {
 	for _, name := range slices.Sorted(maps.Keys(a.Annotations)) {
 		p.line("  has:\t%s: %q", name, a.Annotations[name])
 	}
+	if len(a.Unseen) > 0 {
+		who := "Argo CD up to 3.3, which keeps the spaces around an entry,"
+		if a.misread {
+			who = "Argo CD"
+		}
+		p.line("  hard refresh:\t%s does not match %s", who, humanize.Some(a.Unseen, 3))
+	}
 	if a.ExcessCount > 0 {
 		p.line("  needless:\t%s: %s", humanize.Count(a.ExcessCount, "file"), humanize.Some(a.Excess, 3))
 	}
-	if a.Suggested != "" && a.Status != Right {
+	if a.Suggested != "" && (a.Status != Right || len(a.Unseen) > 0) {
 		label := "suggested"
 		if a.Status == Inferred {
 			label = "without winnow"

@@ -31,8 +31,11 @@ func suggest(sub *subject, inferred *inputs.Set, files *listing, isInput map[str
 		}
 	}
 	for _, p := range sub.parts {
-		source := p.app.Source(p.source)
-		if dir, inside := inputs.Join("", source.Path); inside && len(files.under(dir)) > 0 && !source.RefOnly() && (p.app.Dry == nil || p.source == argo.DrySource) {
+		if p.app.RefOnly(p.source) || isHydrated(p.app, p.source) {
+			continue
+		}
+		dir, inside := inputs.Join("", p.app.Source(p.source).Path)
+		if inside && len(files.under(dir)) > 0 {
 			addDir(dir) // An override file may appear here.
 		}
 	}
@@ -61,6 +64,9 @@ func writable(p string) string {
 	return p
 }
 
+// isHydrated reports whether a source is what a hydrator wrote, on which no annotation bears.
+func isHydrated(app *argo.App, source int) bool { return app.Dry != nil && source != argo.DrySource }
+
 func parent(p string) string { return p[:max(strings.LastIndexByte(p, '/'), 0)] }
 
 func (s suggestion) covers(p string) bool {
@@ -69,7 +75,8 @@ func (s suggestion) covers(p string) bool {
 
 func (s suggestion) coversAbove(p string) bool {
 	for p != "" {
-		if p = parent(p); s[p] {
+		p = parent(p)
+		if s[p] {
 			return true
 		}
 	}
@@ -79,7 +86,8 @@ func (s suggestion) coversAbove(p string) bool {
 // annotation spells the entries, without those that others imply.
 func (s suggestion) annotation(app *argo.App, files *listing) string {
 	// A relative entry applies to every source, so only an app with one gets any.
-	home, relative := "", !app.Multi
+	relative := !app.Multi
+	home := ""
 	if relative {
 		home, _ = inputs.Join("", app.Source(slices.Min(app.SourceIndexes())).Path)
 	}
@@ -87,7 +95,7 @@ func (s suggestion) annotation(app *argo.App, files *listing) string {
 	for _, entry := range slices.Sorted(maps.Keys(s)) {
 		siblings := path.Join(parent(entry), "*")
 		switch {
-		case s.coversAbove(entry), entry != siblings && s[siblings] && files.has(entry):
+		case s.coversAbove(entry), (entry != siblings && s[siblings] && files.has(entry)):
 		case relative && inputs.Under(entry, home):
 			own = append(own, path.Join(".", entry[len(home):]))
 		default:
