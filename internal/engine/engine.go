@@ -65,8 +65,7 @@ type Config struct {
 
 // Engine is a running tracker and dispatcher.
 type Engine struct {
-	tracker *tracker.Tracker
-	// dispatcher is nil in shadow mode.
+	tracker    *tracker.Tracker
 	dispatcher *dispatch.Dispatcher
 	// copier is nil without Argo CD's Redis.
 	copier *reuse.Copier
@@ -80,13 +79,10 @@ type Engine struct {
 func Start(cfg Config) *Engine {
 	shadow := cfg.Settings().Shadow
 	j := &journal.Journal{Store: cfg.Store, Log: cfg.Log, Metrics: cfg.Metrics}
-	e := &Engine{}
-	if shadow {
-		cfg.Store.SetHolds(nil)
-	} else {
+	if !shadow {
 		j.Events = cfg.Events
-		e.dispatcher = newDispatcher(cfg, j)
 	}
+	e := &Engine{dispatcher: newDispatcher(cfg, j, shadow)}
 	e.tracker = tracker.New(tracker.Config{
 		Open: cfg.OpenGit,
 		Grant: func(url, project, namespace string) *access.Grant {
@@ -111,9 +107,7 @@ func Start(cfg Config) *Engine {
 	ctx, cancel := context.WithCancel(context.Background())
 	e.cancel = cancel
 	e.running.Go(func() { e.tracker.Run(ctx) })
-	if e.dispatcher != nil {
-		e.running.Go(func() { e.dispatcher.Run(ctx, e.tracker) })
-	}
+	e.running.Go(func() { e.dispatcher.Run(ctx, e.tracker) })
 	if e.copier != nil {
 		e.running.Go(func() { e.copier.Run(ctx) })
 	}
@@ -128,7 +122,7 @@ func Start(cfg Config) *Engine {
 	return e
 }
 
-func newDispatcher(cfg Config, j *journal.Journal) *dispatch.Dispatcher {
+func newDispatcher(cfg Config, j *journal.Journal, shadow bool) *dispatch.Dispatcher {
 	return dispatch.New(dispatch.Config{
 		Writer:         cfg.Writer,
 		Policy:         func() dispatch.Policy { return cfg.Policy() },
@@ -138,6 +132,7 @@ func newDispatcher(cfg Config, j *journal.Journal) *dispatch.Dispatcher {
 		RefreshTimeout: cfg.RefreshTimeout,
 		SyncTimeout:    cfg.SyncTimeout,
 		Holds:          cfg.Holds,
+		Shadow:         shadow,
 	})
 }
 
@@ -157,9 +152,7 @@ func newCopier(cfg Config, j *journal.Journal, t *tracker.Tracker, shadow bool) 
 
 // notify passes the tracker's updates on to the later stages.
 func (e *Engine) notify(update tracker.Update) {
-	if e.dispatcher != nil {
-		e.dispatcher.Notify(update)
-	}
+	e.dispatcher.Notify(update)
 	if e.copier != nil {
 		e.copier.Notify(update)
 	}
@@ -179,15 +172,13 @@ func (e *Engine) Idle() bool {
 	if e.tracker.Busy() {
 		return false
 	}
-	return e.dispatcher == nil || e.dispatcher.Idle()
+	return e.dispatcher.Idle()
 }
 
 // Reconfigure says that the settings, the projects or the Secrets have changed.
 func (e *Engine) Reconfigure() {
 	e.tracker.Reconfigure()
-	if e.dispatcher != nil {
-		e.dispatcher.Reconfigure()
-	}
+	e.dispatcher.Reconfigure()
 	if e.copier != nil {
 		e.copier.Reconfigure()
 	}

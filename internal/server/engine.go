@@ -33,6 +33,7 @@ func (s *Server) startEngine(saved tracker.Saved, holds []journal.Hold) replica.
 		Writer:         s.writer(),
 		Policy:         func() *access.Policy { return s.config.Load().policy },
 		Settings:       s.settings,
+		ArgoRedis:      s.argoRedis,
 		Store:          s.node,
 		Events:         s.events,
 		Log:            s.Log,
