@@ -26,6 +26,8 @@ e2e: build
 lint:
 	go vet -tags e2e ./...
 	golangci-lint run
+	actionlint
+	shellcheck .ci/run deploy/*.sh
 
 fuzz:
 	@set -e; grep -r '^func Fuzz' --include='*_test.go' . | sed -E 's|/[^/]*:func (Fuzz[A-Za-z]*).*| \1|' | while read -r package target; do \
