@@ -35,6 +35,7 @@ var healthy = map[string]string{
 	`winnow_redis_up{pod="b"}`:                                "1x120",
 	`winnow_settings_valid{pod="a"}`:                          "1x30 0 0 1x90",
 	`winnow_shadow_misses_total{repo="r"}`:                    "0x120",
+	`winnow_teardown_unguarded_applications{pod="a"}`:         "0x30 3x5 0x90",
 	`winnow_reuse_up{pod="a"}`:                                "1x30 0x5 1x90",
 	`winnow_manifest_mismatches_total{pod="a"}`:               "0x120",
 }
@@ -54,6 +55,7 @@ var faults = []struct{ alert, series, values string }{
 	{"WinnowRedisUnreachable", `winnow_redis_up{pod="b"}`, "1x100 0x20"},
 	{"WinnowSettingsInvalid", `winnow_settings_valid{pod="a"}`, "1x100 0x20"},
 	{"WinnowShadowMiss", `winnow_shadow_misses_total{repo="r"}`, "0x110 1x10"},
+	{"WinnowTeardownUnguarded", `winnow_teardown_unguarded_applications{pod="a"}`, "0x100 2x20"},
 	{"WinnowReuseFailing", `winnow_reuse_up{pod="a"}`, "1x100 0x20"},
 	{"WinnowManifestMismatch", `winnow_manifest_mismatches_total{pod="a"}`, "0x110 1x10"},
 	{"WinnowManifestMismatch", `winnow_manifest_mismatches_total{pod="a"}`, "_x110 1x10"},

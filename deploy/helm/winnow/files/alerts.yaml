@@ -72,6 +72,14 @@ groups:
         annotations:
           summary: An app has been held for over an hour.
           description: Find the chain on the status page or with winnow explain, and fix the app at its end. A manual sync in Argo CD overrides the hold.
+      - alert: WinnowTeardownUnguarded
+        expr: max by (namespace) (winnow_teardown_unguarded_applications) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: The teardown guard leaves out {{ $value }} apps that others depend on.
+          description: They can be deleted while they are needed. winnow doctor names them, and says whether the list is full, a name is too long, or the list cannot be written.
       - alert: WinnowRedisUnreachable
         expr: min by (namespace) (winnow_redis_up) == 0
         for: 10m
