@@ -139,7 +139,7 @@ func (r *Dispatcher) parentsOf(child *entry) []manager {
 	var parents []manager
 	for _, p := range r.family.listedBy[child.Key] {
 		m := manager{entry: r.entries[p.key]}
-		if !r.manages(m.App, child.Meta()) {
+		if !order.Manages(m.App, r.cfg.Policy().Cluster(m.App.Destination), child.Meta()) {
 			continue
 		}
 		if p.outOfSync {
@@ -148,16 +148,6 @@ func (r *Dispatcher) parentsOf(child *entry) []manager {
 		parents = append(parents, m)
 	}
 	return parents
-}
-
-// manages tells a child from its namesake in another cluster's Argo CD.
-func (r *Dispatcher) manages(parent *argo.App, child *argo.Meta) bool {
-	switch r.cfg.Policy().Cluster(parent.Destination) {
-	case "https://kubernetes.default.svc", "in-cluster", "":
-		return true
-	}
-	// Argo CD's own cluster may be registered under another address. Its mark on the child then tells.
-	return child.TrackedBy == parent.Name || child.TrackedBy == parent.Namespace+"_"+parent.Name
 }
 
 // awaitsManager says which manager may be about to change the app. Their own health does not count.

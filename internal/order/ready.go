@@ -41,3 +41,14 @@ func unhealthy(health string) Cause {
 	cause.Cure = "Make the app at fault Healthy; Argo CD shows which of its resources is not. To go ahead anyway, sync the held app by hand."
 	return cause
 }
+
+// Manages reports whether an app that deploys to a cluster is the parent of
+// a child that it lists, and not of a namesake in another cluster's Argo CD.
+func Manages(parent *argo.App, cluster string, child *argo.Meta) bool {
+	switch cluster {
+	case "https://kubernetes.default.svc", "in-cluster", "":
+		return true
+	}
+	// Argo CD's own cluster may be registered under another address. Its mark on the child then tells.
+	return child.TrackedBy == parent.Name || child.TrackedBy == parent.Namespace+"_"+parent.Name
+}
