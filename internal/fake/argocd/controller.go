@@ -25,7 +25,8 @@ import (
 //   - a sync leaves a stale Healthy behind, until the next comparison;
 //   - reconciledAt does not move when only the health does;
 //   - an operation inherits the last one's prune flag unless operationState is nulled,
-//     may prune everything, and parks under a deny window.
+//     may prune everything, and parks under a deny window;
+//   - auto-sync writes its operation before the status, and a refusal becomes a SyncError condition.
 type Controller struct {
 	Client *kube.Client
 	Repo   *Repo
@@ -70,7 +71,8 @@ const workers = 20
 func (c *Controller) Run(ctx context.Context) {
 	c.queue = workqueue.NewTypedDelayingQueue[argo.Key]()
 	c.mu.Lock()
-	c.apps, c.busy = map[argo.Key]*deployed{}, map[argo.Key]bool{}
+	c.apps = map[argo.Key]*deployed{}
+	c.busy = map[argo.Key]bool{}
 	c.mu.Unlock()
 	var wg sync.WaitGroup
 	defer wg.Wait()
@@ -144,17 +146,12 @@ type application struct {
 		Spec struct {
 			Source      json.RawMessage `json:"source"`
 			Destination json.RawMessage `json:"destination"`
-			SyncPolicy  struct {
-				Automated struct {
-					Prune bool `json:"prune"`
-				} `json:"automated"`
-			} `json:"syncPolicy"`
 		} `json:"spec"`
 		Operation json.RawMessage `json:"operation"`
 	}
 }
 
-func (c *Controller) process(ctx context.Context, key argo.Key) (err error) {
+func (c *Controller) process(ctx context.Context, key argo.Key) error {
 	if key.Set {
 		return c.generate(ctx, key)
 	}
@@ -162,10 +159,11 @@ func (c *Controller) process(ctx context.Context, key argo.Key) (err error) {
 	if err := c.Client.Do(ctx, http.MethodGet, kube.Applications.Path(key.Namespace, key.Name), nil, &data); err != nil {
 		return err
 	}
-	app := &application{}
-	if app.App, err = argo.DecodeApp(data); err != nil || len(app.Sources) == 0 {
+	decoded, err := argo.DecodeApp(data)
+	if err != nil || len(decoded.Sources) == 0 {
 		return err
 	}
+	app := &application{App: decoded}
 	if err := json.Unmarshal(data, &app.raw); err != nil {
 		return err
 	}
@@ -188,6 +186,7 @@ type status struct {
 	Health         *healthStatus     `json:"health,omitempty"`
 	ReconciledAt   string            `json:"reconciledAt,omitempty"`
 	Resources      *[]resourceStatus `json:"resources,omitempty"`
+	Conditions     *[]argo.Condition `json:"conditions,omitempty"`
 	OperationState *operationState   `json:"operationState,omitempty"`
 }
 
@@ -217,13 +216,16 @@ func (c *Controller) pause(ctx context.Context) {
 func (c *Controller) compare(ctx context.Context, app *application) error {
 	source := app.Sources[0]
 	sync := &syncStatus{Status: argo.Synced, Revision: c.Repo.resolve(source.TargetRevision)}
-	sync.ComparedTo.Source, sync.ComparedTo.Destination = app.raw.Spec.Source, app.raw.Spec.Destination
+	sync.ComparedTo.Source = app.raw.Spec.Source
+	sync.ComparedTo.Destination = app.raw.Spec.Destination
 	next := status{Sync: sync, Health: &healthStatus{Status: argo.Healthy}}
 	c.pause(ctx)
 	if sync.Revision == "" {
-		sync.Status, sync.Revision = "Unknown", source.TargetRevision
+		sync.Status = "Unknown"
+		sync.Revision = source.TargetRevision
 	} else if c.Deploy {
 		c.diff(ctx, app, &next)
+		c.autoSync(ctx, app, &next)
 	}
 	next.ReconciledAt = now()
 	// Whatever the annotation has become meanwhile, it goes.
@@ -237,9 +239,7 @@ func (c *Controller) compare(ctx context.Context, app *application) error {
 	if drop != nil {
 		c.answer(app.Key, app.Refreshing())
 	}
-	if c.queue.Add(app.Key); app.Automated && sync.Status == argo.OutOfSync && !app.Operating {
-		return c.autoSync(ctx, app, sync.Revision)
-	}
+	c.queue.Add(app.Key)
 	return nil
 }
 
@@ -264,6 +264,7 @@ func (c *Controller) patchStatus(ctx context.Context, app *application, annotati
 	if next == (status{}) {
 		return nil
 	}
-	patch.Metadata.Annotations, patch.Status = annotations, next
+	patch.Metadata.Annotations = annotations
+	patch.Status = next
 	return c.Client.Do(ctx, http.MethodPatch, kube.Applications.Path(app.Namespace, app.Name), patch, nil)
 }

@@ -70,7 +70,8 @@ func (c *Controller) render(app *application, commit string) map[resource]string
 		}
 		r := resource{Version: object.APIVersion, Kind: object.Kind, Namespace: cmp.Or(object.Metadata.Namespace, app.Destination.Namespace), Name: object.Metadata.Name}
 		if group, version, grouped := strings.Cut(object.APIVersion, "/"); grouped {
-			r.Group, r.Version = group, version
+			r.Group = group
+			r.Version = version
 		}
 		manifests[r] = string(data)
 	}
@@ -78,19 +79,23 @@ func (c *Controller) render(app *application, commit string) map[resource]string
 }
 
 func (c *Controller) diff(ctx context.Context, app *application, next *status) {
-	d, wanted := c.deployed(app.Key), c.render(app, next.Sync.Revision)
+	d := c.deployed(app.Key)
+	wanted := c.render(app, next.Sync.Revision)
 	resources := []resourceStatus{}
 	all := maps.Clone(d.live)
 	maps.Copy(all, wanted)
 	for r := range all {
 		entry := resourceStatus{resource: r, Status: argo.Synced, RequiresPruning: wanted[r] == ""}
 		if wanted[r] != d.live[r] {
-			entry.Status, next.Sync.Status = argo.OutOfSync, argo.OutOfSync
+			entry.Status = argo.OutOfSync
+			next.Sync.Status = argo.OutOfSync
 		}
 		resources = append(resources, entry)
 	}
 	slices.SortFunc(resources, func(a, b resourceStatus) int { return strings.Compare(a.Kind+a.Name, b.Kind+b.Name) })
-	next.Resources, next.Health, d.unseen = &resources, c.health(ctx, app), false
+	next.Resources = &resources
+	next.Health = c.health(ctx, app)
+	d.unseen = false
 }
 
 func (c *Controller) health(ctx context.Context, app *application) *healthStatus {
@@ -125,13 +130,27 @@ type syncResult struct {
 	Source   json.RawMessage `json:"source"`
 }
 
-func (c *Controller) autoSync(ctx context.Context, app *application, revision string) error {
-	if last := app.Status.Last; last != nil && last.SameSources && slices.Equal(last.Revisions, []string{revision}) {
-		return nil
+// autoSync starts the sync that a comparison calls for, and adds to its status why that was refused. It heals no drift.
+func (c *Controller) autoSync(ctx context.Context, app *application, next *status) {
+	if !app.Automated || c.denied(ctx, app) {
+		return
+	}
+	next.Conditions = &[]argo.Condition{}
+	last := app.Status.Last
+	attempted := last != nil && last.SameSources && slices.Equal(last.Revisions, []string{next.Sync.Revision})
+	if next.Sync.Status != argo.OutOfSync || app.Operating || attempted {
+		return
+	}
+	// Without pruning such a sync would do nothing, and with it, it would empty the app.
+	inGit := func(r resourceStatus) bool { return !r.RequiresPruning }
+	if !slices.ContainsFunc(*next.Resources, inGit) {
+		return
 	}
 	patch := fmt.Sprintf(`{"operation":{"initiatedBy":{"automated":true},"sync":{"revision":%q,"prune":%t}},"status":{"operationState":null}}`,
-		revision, app.raw.Spec.SyncPolicy.Automated.Prune)
-	return c.Client.Do(ctx, http.MethodPatch, kube.Applications.Path(app.Namespace, app.Name), json.RawMessage(patch), nil)
+		next.Sync.Revision, app.AutoPrune)
+	if err := c.Client.Do(ctx, http.MethodPatch, kube.Applications.Path(app.Namespace, app.Name), json.RawMessage(patch), nil); err != nil {
+		next.Conditions = &[]argo.Condition{{Type: argo.SyncError, Message: err.Error()}}
+	}
 }
 
 func (c *Controller) operate(ctx context.Context, app *application) error {
@@ -156,7 +175,8 @@ func (c *Controller) operate(ctx context.Context, app *application) error {
 	if err := c.Client.Do(ctx, http.MethodPatch, path, map[string]status{"status": {OperationState: &start}}, &merged); err != nil {
 		return err
 	}
-	if c.pause(ctx); c.denied(ctx, app) {
+	c.pause(ctx)
+	if c.denied(ctx, app) {
 		c.queue.AddAfter(app.Key, 200*time.Millisecond)
 		return nil
 	}
@@ -164,7 +184,8 @@ func (c *Controller) operate(ctx context.Context, app *application) error {
 	result := &syncResult{cmp.Or(sync.Revision, c.Repo.resolve(app.Sources[0].TargetRevision)), app.raw.Spec.Source}
 	end := operationState{Phase: argo.Succeeded, SyncResult: result}
 	if err := c.apply(ctx, app, c.render(app, result.Revision), sync.Prune); err != nil {
-		end.Phase, end.Message = "Failed", err.Error()
+		end.Phase = "Failed"
+		end.Message = err.Error()
 	}
 	end.FinishedAt = new(now())
 	defer c.queue.Add(app.Key)
@@ -211,42 +232,4 @@ func (c *Controller) put(ctx context.Context, r resource, manifest json.RawMessa
 		return c.Client.Do(ctx, http.MethodPatch, r.path(r.Name), manifest, nil)
 	}
 	return err
-}
-
-// generate answers a set's refresh, and makes the apps of its list generators.
-func (c *Controller) generate(ctx context.Context, key argo.Key) error {
-	var set struct {
-		Metadata struct {
-			UID         string
-			Annotations map[string]string
-		}
-		Spec struct {
-			Generators []struct {
-				List struct{ Elements []map[string]string }
-			}
-			Template json.RawMessage
-		}
-	}
-	path := kube.ApplicationSets.Path(key.Namespace, key.Name)
-	if err := c.Client.Do(ctx, http.MethodGet, path, nil, &set); err != nil {
-		return err
-	}
-	for _, generator := range set.Spec.Generators {
-		for _, element := range generator.List.Elements {
-			app := strings.Replace(string(set.Spec.Template), `"metadata":{`, fmt.Sprintf(`"apiVersion":"argoproj.io/v1alpha1","kind":"Application","metadata":{`+
-				`"ownerReferences":[{"apiVersion":"argoproj.io/v1alpha1","kind":"ApplicationSet","name":%q,"uid":%q}],`, key.Name, set.Metadata.UID), 1)
-			for name, value := range element {
-				app = strings.ReplaceAll(app, "{{"+name+"}}", value)
-			}
-			r := resource{"argoproj.io", "v1alpha1", "Application", key.Namespace, headOf([]byte(app)).Metadata.Name}
-			if err := c.put(ctx, r, json.RawMessage(app)); err != nil {
-				return err
-			}
-		}
-	}
-	if set.Metadata.Annotations[argo.SetRefreshAnnotation] == "" {
-		return nil
-	}
-	c.answer(key, "normal")
-	return c.Client.Do(ctx, http.MethodPatch, path, json.RawMessage(`{"metadata":{"annotations":{"`+argo.SetRefreshAnnotation+`":null}}}`), nil)
 }

@@ -49,22 +49,27 @@ func (r *Repo) Write(files map[string]string) (string, error) {
 	edits := gitserver.Files{}
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		_, existed := next.files[name]
-		next.files[name], edits[name] = files[name], gitserver.Text(files[name])
+		next.files[name] = files[name]
+		edits[name] = gitserver.Text(files[name])
 		switch {
 		case files[name] == Gone:
 			delete(next.files, name)
-			edits[name], next.Removed = gitserver.Gone(), append(next.Removed, name)
+			edits[name] = gitserver.Gone()
+			next.Removed = append(next.Removed, name)
 		case existed:
 			next.Modified = append(next.Modified, name)
 		default:
 			next.Added = append(next.Added, name)
 		}
 	}
-	var err error
-	if next.ID, err = r.Commit("main", edits); err == nil {
-		r.head, r.commits[next.ID] = next.ID, next
+	id, err := r.Commit("main", edits)
+	if err != nil {
+		return "", err
 	}
-	return next.ID, err
+	next.ID = id
+	r.head = id
+	r.commits[id] = next
+	return id, nil
 }
 
 // Rewind takes main back to an earlier commit, as before a force push.
@@ -104,7 +109,8 @@ func (r *Repo) publish() provider.Push {
 		push.Commits = append(push.Commits, r.commits[id].Commit)
 	}
 	slices.Reverse(push.Commits)
-	push.Forced, r.published = id != r.published, r.head
+	push.Forced = id != r.published
+	r.published = r.head
 	return push
 }
 

@@ -23,7 +23,9 @@ import (
 func TestOrderingWithStandIn(t *testing.T) {
 	s := orderedSite(t)
 	s.startController(true)
+	s.start()
 	orderingCases(s)
+	s.sub("teardown", s.teardown)
 }
 
 func TestOrderingWithArgoCD(t *testing.T) {
@@ -33,16 +35,23 @@ func TestOrderingWithArgoCD(t *testing.T) {
 	peer.StartServer()
 	peer.StartController()
 	peer.StartSetController()
+	s.start()
 	orderingCases(s)
+	enforcedCasesOnArgoCD(s)
+	s.sub("teardown", s.teardown)
 }
 
 var deployments = kube.Resource{Group: "apps", Version: "v1", Plural: "deployments"}
 
 // rollouts is a site whose apps each deploy one Deployment of their own name, from apps/NAME.
-type rollouts struct{ *site }
+type rollouts struct {
+	*site
+	// gated makes its apps automated, in place of winnow/sync.
+	gated bool
+}
 
 func orderedSite(t *testing.T) rollouts {
-	s := rollouts{startParts(t).newSite(t, "ordered", map[string]string{"README.md": "1"})}
+	s := rollouts{site: startParts(t).newSite(t, "ordered", map[string]string{"README.md": "1"})}
 	// To Argo CD and to winnow, the API server's own address is a second cluster.
 	s.create(kube.Secrets, `{metadata: {name: west, labels: {argocd.argoproj.io/secret-type: cluster}}, stringData: {name: west, server: %q, config: %q}}`,
 		s.URL, fmt.Sprintf(`{"bearerToken": %q, "tlsClientConfig": {"insecure": true}}`, s.Token))
@@ -71,8 +80,15 @@ spec:
 // syncPolicy has no retries, so that a failure ends at once, and needs no garbage collector.
 const syncPolicy = `{"retry": {"limit": 0}, "syncOptions": ["PrunePropagationPolicy=background"]}`
 
+// automatedPolicy is the same for a gated app.
+const automatedPolicy = `{"automated": {"prune": true, "selfHeal": true}, "retry": {"limit": 0}, "syncOptions": ["PrunePropagationPolicy=background"]}`
+
 func (s rollouts) describe(name, dependsOn string, annotations ...string) argocd.App {
 	a := argocd.App{Name: name, URL: s.repo.URL, Path: "apps/" + name, SyncPolicy: syncPolicy, Annotations: map[string]string{argo.SyncAnnotation: "auto"}}
+	if s.gated {
+		a.SyncPolicy = automatedPolicy
+		a.Annotations = map[string]string{}
+	}
 	if dependsOn != "" {
 		a.Annotations[argo.DependsOnAnnotation] = dependsOn
 	}
@@ -154,7 +170,6 @@ func (s rollouts) held(name string, v int, words string) {
 }
 
 func orderingCases(s rollouts) {
-	s.start()
 	s.sub("first install in order", func(*testing.T) {
 		s.push(version(1, "db", "api", "web"))
 		s.add(s.describe("web", "api"), s.describe("api", "db"), s.describe("db", ""))
@@ -213,7 +228,7 @@ func orderingCases(s rollouts) {
 	})
 	s.sub("winnow/resync", func(t *testing.T) {
 		s.push(version(1, "cache", "warmer"))
-		s.add(s.describe("cache", ""), s.describe("warmer", "cache", argo.ResyncAnnotation, "true"))
+		s.add(s.describe("cache", "", argo.ResyncAnnotation, "false"), s.describe("warmer", "cache", argo.ResyncAnnotation, "true"))
 		s.rolls(1, "cache", "warmer")
 		syncs := s.winnow.Metric("winnow_syncs_total")
 		s.push(version(2, "cache"))
@@ -222,7 +237,8 @@ func orderingCases(s rollouts) {
 		s.rolls(2, "cache")
 		s.metric(syncs+2, "winnow_syncs_total")
 		s.ready("warmer")
-		if time.Sleep(time.Second); s.winnow.Metric("winnow_syncs_total") != syncs+2 {
+		time.Sleep(time.Second)
+		if s.winnow.Metric("winnow_syncs_total") != syncs+2 {
 			t.Error("it goes on syncing")
 		}
 	})
@@ -242,7 +258,6 @@ func orderingCases(s rollouts) {
 	})
 	s.sub("a dependency is changed through its parent app in the same push", func(*testing.T) { s.throughParent() })
 	s.sub("waves across two sets, on two clusters", func(*testing.T) { s.waves() })
-	s.sub("teardown", func(t *testing.T) { s.teardown(t) })
 }
 
 func (s rollouts) throughParent() {
@@ -256,6 +271,9 @@ func (s rollouts) throughParent() {
 	parent := s.describe("parent", "", argo.SyncAnnotation, "")
 	parent.Namespace = s.ns
 	sync := func() {
+		if s.gated {
+			return // It is automated.
+		}
 		s.patch(kube.Applications, "parent", `{"operation": {"sync": {"revision": %q}}, "status": {"operationState": null}}`, s.repo.Tip())
 	}
 	s.add(parent, s.describe("user", "child"))
@@ -265,7 +283,9 @@ func (s rollouts) throughParent() {
 	s.write(map[string]string{"apps/child-next/deployment.yaml": version(2, "child")["apps/child/deployment.yaml"]})
 	s.write(manifest("apps/child-next"))
 	s.push(version(2, "user"))
-	s.held("user", 1, "parent, which manages it, lists it as OutOfSync")
+	if !s.gated {
+		s.held("user", 1, "parent, which manages it, lists it as OutOfSync")
+	}
 	sync()
 	s.held("user", 1, "child: Progressing")
 	s.rolls(2, "child", "user")
@@ -273,6 +293,10 @@ func (s rollouts) throughParent() {
 
 func (s rollouts) waves() {
 	s.push(version(1, "metrics-east", "metrics-west", "addon-east", "addon-west"))
+	sync, policy := "auto", syncPolicy
+	if s.gated {
+		sync, policy = "", automatedPolicy
+	}
 	for wave, name := range []string{"metrics", "addon"} {
 		s.create(kube.ApplicationSets, `apiVersion: argoproj.io/v1alpha1
 kind: ApplicationSet
@@ -283,12 +307,13 @@ spec:
   template:
     metadata:
       name: "%[1]s-{{side}}"
-      annotations: {winnow/sync: auto, winnow/wave-group: platform, argocd.argoproj.io/sync-wave: "%[2]d"}
+      annotations: {winnow/sync: %[4]q, winnow/wave-group: platform, argocd.argoproj.io/sync-wave: "%[2]d"}
     spec:
       project: default
       source: {repoURL: %[3]q, targetRevision: main, path: "apps/%[1]s-{{side}}"}
       destination: {name: "{{cluster}}", namespace: default}
-`, name, wave, s.repo.URL)
+      syncPolicy: %[5]s
+`, name, wave, s.repo.URL, sync, policy)
 		// A wave can wait only for the apps that exist.
 		s.deploys(1, "metrics-east")
 		s.deploys(1, "metrics-west")
@@ -297,7 +322,8 @@ spec:
 		s.held("addon-east", v-1, "metrics-east: Progressing")
 		s.rolls(v, "metrics-east", "addon-east")
 		s.held("addon-west", v-1, "metrics-west: Progressing")
-		if s.rolls(v, "metrics-west", "addon-west"); v == 1 {
+		s.rolls(v, "metrics-west", "addon-west")
+		if v == 1 {
 			s.push(version(2, "metrics-east", "metrics-west", "addon-east", "addon-west"))
 		}
 	}
