@@ -25,6 +25,9 @@ func TestASkippedAppIsCopiedAndAChangedOneIsNot(t *testing.T) {
 	w.expectMetric(2, "winnow_manifests_reused_total")
 	w.expectMetric(1, "winnow_reuse_up")
 	w.expectWhyNot(chart, "")
+	if total, err := NewInspector(w.redis, w.policy).Copies(t.Context()); total != 2 {
+		t.Errorf("the stored total is %d (%v)", total, err)
+	}
 	if now := w.redis.PExpireTime(t.Context(), skipped.key(commit(0))).Val(); now != original {
 		t.Errorf("the expiry of Argo CD's own entry went from %v to %v", original, now)
 	}

@@ -3,6 +3,7 @@ package reuse
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -39,6 +40,15 @@ type Inspector struct {
 func NewInspector(client redis.UniversalClient, policy *access.Policy) *Inspector {
 	c := cache{client}
 	return &Inspector{installation: readInstallation(policy), cache: c, locator: newLocator(c)}
+}
+
+// Copies returns how many copies have been made since Argo CD's Redis started.
+func (in *Inspector) Copies(ctx context.Context) (int64, error) {
+	total, err := in.cache.redis.Get(ctx, in.installation.totalKey()).Int64()
+	if errors.Is(err, redis.Nil) {
+		return 0, nil
+	}
+	return total, err
 }
 
 // Inspect returns the standing of each app.

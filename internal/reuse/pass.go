@@ -90,7 +90,11 @@ func (p *pass) visitBatch(ctx context.Context, keys []argo.Key) error {
 		return err
 	}
 	copied, err := p.cache.copy(ctx, orders)
-	p.cfg.Journal.Metrics.ManifestsReused.Add(float64(copied))
+	if copied > 0 {
+		p.cfg.Journal.Metrics.ManifestsReused.Add(float64(copied))
+		// The total is only for the status page, and not worth a fault.
+		_ = p.cache.redis.IncrBy(ctx, p.installation.totalKey(), int64(copied)).Err()
+	}
 	return err
 }
 

@@ -37,7 +37,13 @@ func (in *installation) recordKey(app argo.Key) string {
 	return in.prefix + key
 }
 
-func specOf(app *argo.App) uint64 { return digestOf(app.UID, app.SpecID) }
+// specOf covers the annotations with which an owner names an input that inference missed.
+func specOf(app *argo.App) uint64 {
+	return digestOf(app.UID, app.SpecID, app.Annotations.Get(argo.PathsAnnotation), app.Annotations.Get(argo.ExtraPathsAnnotation))
+}
+
+// totalKey counts the copies of all leaders, until Redis restarts.
+func (in *installation) totalKey() string { return in.prefix + "winnow:reuse:v1:copies:" + in.id }
 
 func (in *installation) contextOf(app *argo.App) uint64 {
 	return digestOf(in.tools, in.prefix, in.tracking, in.id, app.Project, app.Destination)
