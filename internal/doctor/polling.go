@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/argocd-winnow/winnow/internal/humanize"
 	"github.com/argocd-winnow/winnow/internal/kube"
 )
 
@@ -24,10 +25,10 @@ const (
 )
 
 const (
-	// slowPoll is the least at which Argo CD's poll leaves the saving alone.
-	slowPoll = time.Hour
 	// longWait is the most that a change should go unnoticed.
 	longWait = 10 * time.Minute
+	// rareHardPoll is the least time between hard polls that leaves most of the saving.
+	rareHardPoll = time.Hour
 )
 
 // parseDuration reads a duration as Argo CD does, which is with days too.
@@ -43,52 +44,59 @@ func parseDuration(text string) (time.Duration, bool) {
 // long reports whether a period is too long to wait. Zero turns a poll off, and gives a cache its default of a day.
 func long(d time.Duration) bool { return d == 0 || d > longWait }
 
+// poll returns the time between Argo CD's polls, and whether argocd-cm gives none or a valid one.
+func (e *exam) poll() (every time.Duration, valid bool) {
+	text := e.config.Setting(pollKey)
+	if every, ok := parseDuration(text); ok {
+		return every, true
+	}
+	return defaultPoll, text == ""
+}
+
 func (e *exam) checkPolling(ctx context.Context) []Finding {
 	if e.config.ConfigMaps == nil {
 		return Polling.lacking("argocd-cm")
 	}
 	var found []Finding
-	text := e.config.Setting(pollKey)
-	poll, valid := parseDuration(text)
+	poll, valid := e.poll()
 	if !valid {
-		if poll = defaultPoll; text != "" {
-			found = append(found, Polling.found(Warning, fmt.Sprintf("%s: %q is not a duration, so Argo CD uses its default", pollKey, text), "Give it a unit in argocd-cm, as in 1h."))
-		}
+		found = append(found, Polling.found(Warning, fmt.Sprintf("%s: %q is not a duration, so Argo CD uses its default", pollKey, e.config.Setting(pollKey)),
+			"Remove it from argocd-cm, or give it a unit, as in 180s."))
 	}
 	found = append(found, e.judgePoll(poll))
-	if hard, ok := parseDuration(e.config.Setting(hardPollKey)); ok && hard > 0 && hard < slowPoll {
+	if hard, ok := parseDuration(e.config.Setting(hardPollKey)); ok && hard > 0 && hard < rareHardPoll {
 		found = append(found, Polling.found(Warning, fmt.Sprintf("Argo CD renders every app without its cache every %s", hard),
 			"Remove "+hardPollKey+" from argocd-cm, or raise it, and restart the application controller."))
 	}
-	if long(poll) {
-		found = append(found, e.checkCache(ctx, poll))
+	if !long(poll) {
+		return found
 	}
-	return found
+	if delayed := e.delayedApps(ctx); len(delayed) > 0 {
+		found = append(found, Polling.found(Warning, "Argo CD's slow poll delays "+humanize.Count(len(delayed), "app"),
+			"Once the reuse check is ok, "+restorePoll+" docs/install.md has the steps.", delayed...))
+	}
+	return append(found, e.checkCache(ctx, poll))
 }
+
+const restorePoll = "remove " + pollKey + " from argocd-cm and restart the application controller."
 
 func (e *exam) judgePoll(poll time.Duration) Finding {
 	state := "Argo CD polls every " + poll.String()
-	if poll == 0 {
-		state = "Argo CD's poll is off"
-	}
-	const restore = "remove " + pollKey + " from argocd-cm and restart the application controller."
-	// With no poll at all a missed change stays missed.
 	level := Warning
 	if poll == 0 {
+		state = "Argo CD's poll is off"
+		// With no poll at all a missed change stays missed.
 		level = Failure
 	}
 	switch {
-	case long(poll) && !e.Options.Git:
-		return Polling.found(level, state+", and with --git=false only that finds a change that a webhook hides or that no webhook announces", "Turn --git on, or "+restore)
-	case long(poll) && e.settings.Shadow:
-		return Polling.found(level, state+", and in shadow mode only that makes up for a lost webhook", "Set the mode to enforce, or "+restore)
-	case long(poll) && e.Options.PollInterval == 0:
-		return Polling.found(level, state+", and with --poll-interval=0 only that makes up for a lost webhook", "Set --poll-interval to 1m, or "+restore)
-	case !e.Options.Git || e.settings.Shadow || e.Options.PollInterval == 0:
-		return Polling.ok("%s; keep that while winnow is in shadow mode, has no Git, or does not poll", state)
-	case poll != 0 && poll < slowPoll:
-		return Polling.found(Warning, state+", and then renders every app again after any commit, which undoes the saving",
-			"Give argocd-repo-server "+cacheFlag+"=3m, set "+pollKey+": 1h in argocd-cm, and restart the application controller.")
+	case !long(poll):
+		return Polling.ok("%s, which needs no change", state)
+	case !e.Options.Git:
+		return Polling.found(level, state+", and with --git=false only that finds a change that a webhook hides or that no webhook announces", "Turn --git on, or "+restorePoll)
+	case e.settings.Shadow:
+		return Polling.found(level, state+", and in shadow mode only that makes up for a lost webhook", "Set the mode to enforce, or "+restorePoll)
+	case e.Options.PollInterval == 0:
+		return Polling.found(level, state+", and with --poll-interval=0 only that makes up for a lost webhook", "Set --poll-interval to 1m, or "+restorePoll)
 	}
 	return Polling.ok("%s, and winnow polls every %s", state, e.Options.PollInterval)
 }
@@ -144,7 +152,8 @@ func (c *container) cacheLifetime(poll time.Duration) time.Duration {
 	}
 	for _, variable := range c.Env {
 		if variable.Name == pollVariable {
-			lifetime = poll // Unless it has a value of its own, it refers to the key.
+			// Unless it has a value of its own, it refers to the key.
+			lifetime = poll
 			set(variable.Value)
 		}
 	}

@@ -1,0 +1,120 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/argocd-winnow/winnow/internal/humanize"
+	"github.com/argocd-winnow/winnow/internal/replica"
+	"github.com/argocd-winnow/winnow/internal/reuse"
+)
+
+// Reuse is the check of the copies in Argo CD's manifest cache.
+const Reuse Check = "reuse"
+
+// reuseTimeout leaves time for a scan of a large Redis through a port-forward.
+const reuseTimeout = time.Minute
+
+func (e *exam) checkReuse(ctx context.Context) []Finding {
+	if e.appsErr != nil || e.configErr != nil {
+		return Reuse.lacking("the apps and Argo CD's configuration")
+	}
+	if off := e.Options.ReuseOff(e.settings); off != "" {
+		if poll, _ := e.poll(); long(poll) {
+			return []Finding{Reuse.ok("manifests are not reused (%s); the saving comes from Argo CD's slow poll", off)}
+		}
+		return []Finding{Reuse.found(Warning, "manifests are not reused ("+off+"), so Argo CD's poll renders every app again after any commit",
+			"Set --argocd-redis-url to "+e.argoRedisURL()+", with --git on and reuse-manifests-for above 0.")}
+	}
+	client, err := replica.Connect(e.Options.ArgoRedis)
+	if err != nil {
+		return []Finding{Reuse.found(Failure, err.Error(), "Correct --argocd-redis-url or --argocd-redis-ca-file.")}
+	}
+	defer func() { _ = client.Close() }()
+	ctx, cancel := context.WithTimeout(ctx, reuseTimeout)
+	defer cancel()
+	standings, err := reuse.NewInspector(client, e.policy).InspectAll(ctx, e.apps)
+	if err != nil {
+		return []Finding{e.judgeFault(reuse.FaultOf(err))}
+	}
+	return e.judgeStandings(standings)
+}
+
+// argoRedisURL is the Redis that Argo CD's own parameters name.
+func (e *exam) argoRedisURL() string {
+	url := "redis://" + cmp.Or(e.config.Param("redis.server"), "argocd-redis:6379")
+	if db := e.config.Param("redis.db"); db != "" {
+		url += "/" + db
+	}
+	return url
+}
+
+func (e *exam) judgeFault(fault *reuse.Fault) Finding {
+	message := "no manifests are reused: " + fault.Error()
+	switch fault.Cause {
+	case reuse.Unreachable:
+		if !e.InPod {
+			return Reuse.found(Unchecked, "from outside the cluster, "+fault.Error(),
+				"Run doctor in winnow's pod, or port-forward to Argo CD's Redis and pass that as --argocd-redis-url.")
+		}
+		return Reuse.found(Failure, message, "By argocd-cmd-params-cm, --argocd-redis-url should be "+e.argoRedisURL()+
+			". See also that the NetworkPolicy on that Redis admits winnow's pods.")
+	case reuse.Full:
+		return Reuse.found(Failure, message, "Raise its maxmemory.")
+	case reuse.Unrecognised:
+		return Reuse.found(Failure, message, "Upgrade winnow to a release that knows this version of Argo CD. Until then, Argo CD renders as it does alone.")
+	default:
+		return Reuse.found(Failure, message, "Check WINNOW_ARGOCD_REDIS_PASSWORD (the key auth of the Secret argocd-redis). "+
+			"winnow needs Redis 7 or later, its primary, and the commands that docs/reuse.md lists.")
+	}
+}
+
+func (e *exam) judgeStandings(standings []reuse.Standing) []Finding {
+	var mismatched, others []string
+	reused := 0
+	uncached := 0
+	releases := map[string]bool{}
+	for _, s := range standings {
+		if s.Keys != "" {
+			releases[s.Keys] = true
+		}
+		if s.Uncached {
+			uncached++
+		}
+		switch {
+		case s.WhyNot == "":
+			reused++
+		case s.Mismatch:
+			mismatched = append(mismatched, s.App.String()+": "+s.WhyNot)
+		default:
+			others = append(others, s.App.String()+": "+s.WhyNot)
+		}
+	}
+
+	var summary Finding
+	switch {
+	case len(releases) > 0:
+		verb := "are"
+		if e.settings.Shadow {
+			verb = "would outside shadow mode be"
+		}
+		summary = Reuse.ok("reuse works, on the keys of Argo CD %s; the manifests of %d of %s %s reused",
+			strings.Join(slices.Sorted(maps.Keys(releases)), " and "), reused, humanize.Count(len(standings), "app"), verb)
+	case uncached > 0:
+		summary = Reuse.found(Warning, "Redis answers, but has no manifests of any app that could be reused",
+			"If Redis has just restarted, try again after Argo CD's next poll. If not, see that this is Argo CD's Redis and database: "+e.argoRedisURL()+".")
+	default:
+		summary = Reuse.ok("Redis answers and takes copies; there is no app whose manifests could be reused")
+	}
+	summary.Items = others
+	if mismatched == nil {
+		return []Finding{summary}
+	}
+	return []Finding{summary, Reuse.found(Warning, fmt.Sprintf("the self-check has ended reuse for %s", humanize.Count(len(mismatched), "app")),
+		"See docs/reuse.md. If the app reads a file that winnow does not see, name it in winnow/extra-paths.", mismatched...)}
+}
