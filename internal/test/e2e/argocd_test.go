@@ -50,8 +50,11 @@ func TestInFrontOfArgoCD(t *testing.T) {
 	peer.StartSetController()
 	const automated = `{"automated": {"prune": true}, "syncOptions": ["PrunePropagationPolicy=background"]}`
 	s.addFleet(4, func(a *argocd.App) {
-		if a.Compared, a.SyncPolicy = "", automated; a.Name == "app-003" {
-			a.Name, a.Path = "plain", "apps/plain"
+		a.Compared = ""
+		a.SyncPolicy = automated
+		if a.Name == "app-003" {
+			a.Name = "plain"
+			a.Path = "apps/plain"
 			annotate(a)
 		}
 	})
@@ -59,12 +62,13 @@ func TestInFrontOfArgoCD(t *testing.T) {
 	s.compared(first, "app-000", "app-001", "app-002", "plain")
 	s.start("--upstream", peer.Address)
 
+	address := strings.TrimPrefix(s.winnow.Front, "http://")
 	var token string
 	s.sub("the argocd CLI works through the proxy", func(t *testing.T) {
 		var admin corev1.Secret
 		lab.Must(t, s.client.Do(t.Context(), http.MethodGet, kube.Secrets.Path(s.ns, "argocd-initial-admin-secret"), nil, &admin))
-		address, password := strings.TrimPrefix(s.winnow.Front, "http://"), string(admin.Data["password"])
-		for _, transport := range [][]string{{"--insecure"}, {"--insecure", "--grpc-web"}, {"--plaintext", "--skip-test-tls"}} {
+		password := string(admin.Data["password"])
+		for _, transport := range [][]string{{"--insecure"}, {"--insecure", "--grpc-web"}} {
 			if out, err := peer.CLI(append([]string{"login", address, "--username", "admin", "--password", password}, transport...)...); err != nil {
 				t.Fatalf("login %v: %s", transport, out)
 			}
@@ -72,7 +76,7 @@ func TestInFrontOfArgoCD(t *testing.T) {
 				t.Fatalf("app wait %v: %s", transport, out)
 			}
 		}
-		resp, err := client.Post(s.winnow.Front+"/api/v1/session", "application/json", strings.NewReader(fmt.Sprintf(`{"username": "admin", "password": %q}`, password)))
+		resp, err := client.Post("https://"+address+"/api/v1/session", "application/json", strings.NewReader(fmt.Sprintf(`{"username": "admin", "password": %q}`, password)))
 		lab.Must(t, err)
 		var session struct{ Token string }
 		lab.Must(t, json.NewDecoder(resp.Body).Decode(&session))
@@ -80,7 +84,7 @@ func TestInFrontOfArgoCD(t *testing.T) {
 		token = session.Token
 	})
 	s.sub("a stream of the UI is not buffered", func(t *testing.T) {
-		req, err := http.NewRequestWithContext(t.Context(), http.MethodGet, s.winnow.Front+"/api/v1/stream/applications?name=plain", nil)
+		req, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "https://"+address+"/api/v1/stream/applications?name=plain", nil)
 		lab.Must(t, err)
 		req.Header.Set("Authorization", "Bearer "+token)
 		resp, err := client.Do(req)

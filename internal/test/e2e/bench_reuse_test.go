@@ -1,0 +1,235 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"flag"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/argocd-winnow/winnow/internal/argo"
+	"github.com/argocd-winnow/winnow/internal/fake/argocd"
+	"github.com/argocd-winnow/winnow/internal/test/lab"
+)
+
+var (
+	steadyApps   = flag.Int("steady.apps", 600, "apps of BenchmarkSteadyPushes")
+	steadyPushes = flag.Int("steady.pushes", 20, "pushes of BenchmarkSteadyPushes")
+	reuseApps    = flag.Int("reuse.apps", 10_000, "apps of BenchmarkWebhookWithReuse")
+)
+
+const (
+	steadyPoll = 20 * time.Second
+	steadyGap  = 5 * time.Second
+)
+
+// steady is a fleet with no annotation on a real Argo CD. Every fifth app takes a chart from a Helm repository, and $values from Git.
+type steady struct {
+	*polledSite
+	watch *observer
+	edits int
+}
+
+// stretch is what a stretch of time cost.
+type stretch struct {
+	renders int
+	cpu     time.Duration
+	length  time.Duration
+	// lag is the time from the last push until every app showed it.
+	lag time.Duration
+}
+
+// cores is the processor time for each second.
+func (s stretch) cores() float64 { return ratio(s.cpu, s.length) }
+
+func steadyValues(app int) string { return "values/" + argocd.AppName(app) + ".yaml" }
+
+func (s *steady) cpu() time.Duration {
+	if s.winnow == nil {
+		return s.argocd.CPU()
+	}
+	return s.argocd.CPU() + s.winnow.CPU()
+}
+
+func (s *steady) measure(during func()) stretch {
+	renders := s.argocd.Renders()
+	cpu := s.cpu()
+	began := time.Now()
+	during()
+	return stretch{renders: s.argocd.Renders() - renders, cpu: s.cpu() - cpu, length: time.Since(began)}
+}
+
+// awaitTip goes by the watch, since listing 600 apps again and again would take the processor from what is measured.
+func (s *steady) awaitTip() {
+	for deadline := time.Now().Add(4 * time.Minute); ; time.Sleep(100 * time.Millisecond) {
+		behind := *steadyApps
+		s.watch.mu.Lock()
+		for _, app := range s.watch.apps {
+			if s.atTip(app) {
+				behind--
+			}
+		}
+		s.watch.mu.Unlock()
+		if behind == 0 {
+			return
+		}
+		if time.Now().After(deadline) {
+			s.t.Fatalf("%d apps are not at the tip", behind)
+		}
+	}
+}
+
+// pushes makes one-app pushes at a steady pace, and lasts until every app shows the last.
+func (s *steady) pushes(front string) stretch {
+	var lag time.Duration
+	cost := s.measure(func() {
+		began := time.Now()
+		for i := range *steadyPushes {
+			time.Sleep(time.Until(began.Add(time.Duration(i) * steadyGap)))
+			s.edits++
+			app := s.edits * 7 % *steadyApps
+			files := edit(app, s.edits+1)
+			if app%5 == 0 {
+				files = map[string]string{steadyValues(app): fmt.Sprintln("value:", s.edits)}
+			}
+			s.webhook(front, s.push(files))()
+		}
+		last := time.Now()
+		s.awaitTip()
+		lag = time.Since(last)
+	})
+	cost.lag = lag
+	return cost
+}
+
+// longestPollGap watches for some time, and returns the longest that an app went from one comparison to the next.
+func (s *steady) longestPollGap(during time.Duration) (longest time.Duration) {
+	last := map[string]time.Time{}
+	for end := time.Now().Add(during); time.Now().Before(end); time.Sleep(time.Second) {
+		s.watch.mu.Lock()
+		for name, app := range s.watch.apps {
+			if before, seen := last[name]; seen {
+				longest = max(longest, app.Status.ReconciledAt.Sub(before))
+			}
+			last[name] = app.Status.ReconciledAt
+		}
+		s.watch.mu.Unlock()
+	}
+	return longest
+}
+
+// BenchmarkSteadyPushes measures renders and processor time with Argo CD's own poll on: idle, with winnow, and alone.
+func BenchmarkSteadyPushes(b *testing.B) {
+	files := argocd.Overlays(*steadyApps)
+	for app := 0; app < *steadyApps; app += 5 {
+		files[steadyValues(app)] = "value: first\n"
+	}
+	s := &steady{polledSite: newPolledSite(b, files, lab.WithPoll(steadyPoll))}
+	for app := range *steadyApps {
+		spec := `source: {GIT, path: apps/` + argocd.AppName(app) + `}`
+		if app%5 == 0 {
+			spec = valuesApp(steadyValues(app))
+		}
+		s.addApp(argocd.AppName(app), spec)
+	}
+	s.watch = s.observe()
+	s.argocd.StartServer()
+	s.argocd.StartController()
+	s.awaitTip()
+
+	// An app that is not quite due at one poll waits for the next, so the pattern repeats after two.
+	var pollGap time.Duration
+	idle := s.measure(func() { pollGap = s.longestPollGap(4 * steadyPoll) })
+
+	s.startWinnow("--upstream", s.argocd.Address, "--poll-interval=1m")
+	with := s.pushes(s.winnow.Front)
+	s.metric(0, "winnow_manifest_mismatches_total")
+	s.winnow.Stop()
+	s.winnow = nil
+	alone := s.pushes("https://" + s.argocd.Address)
+
+	b.Logf("%d apps, a poll of %s, and %d one-app pushes %s apart", *steadyApps, steadyPoll, *steadyPushes, steadyGap)
+	b.Logf("idle:        %5d renders, %5.1f CPU s in %3.0f s; an app waits up to %s for its poll", idle.renders, idle.cpu.Seconds(), idle.length.Seconds(), pollGap)
+	for name, cost := range map[string]stretch{"with winnow:": with, "alone:      ": alone} {
+		b.Logf("%s %5d renders, %5.1f CPU s in %3.0f s; every app at the tip after %.0f s", name, cost.renders, cost.cpu.Seconds(), cost.length.Seconds(), cost.lag.Seconds())
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(100*float64(with.renders-*steadyPushes)/float64(alone.renders), "%needless-renders/alone")
+	b.ReportMetric(with.cores()/idle.cores(), "CPU-with/idle")
+	b.ReportMetric(alone.cores()/idle.cores(), "CPU-alone/idle")
+	b.ReportMetric(ratio(with.lag, pollGap), "lag/poll")
+}
+
+// BenchmarkWebhookWithReuse times one-app pushes with reuse off and on, among
+// 10,000 apps with no annotation and a million other keys in Argo CD's Redis.
+func BenchmarkWebhookWithReuse(b *testing.B) {
+	const rounds = 15
+	apps := *reuseApps
+	s := benchParts(b).newSite(b, "argocd", argocd.Overlays(apps))
+	s.addFleet(apps, func(a *argocd.App) { a.Resources = tenKB })
+	watch := s.observe()
+	s.startController(false)
+	server := lab.StartRedis(b, "--enable-debug-command", "local")
+	server.CLI("DEBUG", "POPULATE", "1000000")
+	client := redis.NewClient(&redis.Options{Addr: server.Address})
+	defer func() { _ = client.Close() }()
+	lab.Must(b, argocd.ManifestCache{Redis: client}.DescribeCluster(b.Context()))
+	_, err := client.Pipelined(b.Context(), func(pipe redis.Pipeliner) error {
+		for i := range apps {
+			key := argocd.ManifestKey(argocd.AppName(i), s.repo.Tip(), argocd.PathSource("apps/"+argocd.AppName(i)))
+			lab.Must(b, argocd.ManifestCache{Redis: pipe}.Put(b.Context(), key, argocd.ManifestValue(s.repo.Tip(), argocd.Settings("settings", "1"))))
+		}
+		return nil
+	})
+	lab.Must(b, err)
+
+	edited := 0
+	// refresh times a push from its webhook to the refresh annotation.
+	refresh := func() time.Duration {
+		edited++
+		send := s.webhook(s.winnow.Front, s.push(edit(edited, 2)))
+		time.Sleep(time.Second)
+		return watch.time(send, func(app *argo.App) bool { return app.Name == argocd.AppName(edited) && app.Refreshing() != "" })
+	}
+	total := func() (copies int) {
+		copies, _ = client.Get(b.Context(), "winnow:reuse:v1:copies:").Int() // Before the first copy there is no such key.
+		return copies
+	}
+
+	s.start("--argocd-redis-url", "redis://"+server.Address)
+	time.Sleep(3 * time.Second)
+	var on, off, copying []time.Duration
+	for range rounds {
+		// The stand-in controller caches nothing, so an app that has been edited has no entry to copy.
+		want := total() + apps - edited - 1
+		took := refresh()
+		refreshed := time.Now()
+		lab.Eventually(b, "the copies", func() error {
+			for end := time.Now().Add(5 * time.Second); total() < want; time.Sleep(5 * time.Millisecond) {
+				if time.Now().After(end) {
+					return fmt.Errorf("%d are missing", want-total())
+				}
+			}
+			return nil
+		})
+		on = append(on, took)
+		copying = append(copying, took+time.Since(refreshed))
+	}
+	_, peakOn := s.winnow.MemoryMB()
+
+	s.start("--argocd-redis-url", "")
+	for range rounds {
+		off = append(off, refresh())
+	}
+	_, peakOff := s.winnow.MemoryMB()
+
+	b.Logf("webhook to refresh: %.1f ms with reuse, %.1f ms without", ms(median(on)), ms(median(off)))
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(ratio(median(on), median(off)), "on/off")
+	b.ReportMetric(median(copying).Seconds(), "webhook-to-last-copy-s")
+	b.ReportMetric(peakOn, "peak-MB")
+	b.ReportMetric(peakOff, "peak-off-MB")
+}
