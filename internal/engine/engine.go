@@ -84,10 +84,8 @@ func Start(cfg Config) *Engine {
 	}
 	e := &Engine{dispatcher: newDispatcher(cfg, j, shadow)}
 	e.tracker = tracker.New(tracker.Config{
-		Open: cfg.OpenGit,
-		Grant: func(url, project, namespace string) *access.Grant {
-			return cfg.Policy().Grant(url, project, namespace)
-		},
+		Open:      cfg.OpenGit,
+		Policy:    cfg.Policy,
 		Settings:  cfg.Settings,
 		Poll:      cfg.PollInterval,
 		Namespace: cfg.Namespace,

@@ -112,6 +112,7 @@ func (t *Tracker) applyInputs(move *refMove, f *finding) {
 	if f.inferred != nil {
 		s.inferredOn = f.basis
 		s.setInputs(f.inferred)
+		t.reportUnmatchedAnnotation(s)
 		t.outbox.add(s.owner)
 	}
 	if t.uninferred(s) && f.inferred != nil {
@@ -131,6 +132,19 @@ func (t *Tracker) applyInputs(move *refMove, f *finding) {
 		s.same.compared = f.compared
 	}
 }
+
+// reportUnmatchedAnnotation says, once, that an app's path annotation matches no file.
+func (t *Tracker) reportUnmatchedAnnotation(s *trackedSource) {
+	unmatched := s.inputs[0].Unmatched()
+	if unmatched == "" || unmatched == s.owner.unmatchedReported {
+		return
+	}
+	s.owner.unmatchedReported = unmatched
+	t.cfg.Journal.Event(s.owner.meta(), journal.Event{Kind: journal.InvalidAnnotation, Reason: unmatchedAnnotation, Message: unmatched})
+}
+
+// unmatchedAnnotation is the reason of that event.
+const unmatchedAnnotation = "unmatched-annotation"
 
 func (t *Tracker) applyRevisionChanges(f *finding) {
 	s := f.source

@@ -29,6 +29,8 @@ type object struct {
 	changedAt uint64
 	// saved is what Memory holds for it.
 	saved decide.Type
+	// unmatchedReported is the last warning that its annotation matches no file.
+	unmatchedReported string
 }
 
 func (o *object) meta() *argo.Meta {
@@ -196,9 +198,9 @@ func (t *Tracker) setAppSet(set *argo.AppSet) {
 
 func (t *Tracker) grant(o *object, url string) *access.Grant {
 	if o.set != nil {
-		return t.cfg.Grant(url, o.set.Project, o.key.Namespace)
+		return t.cfg.Policy().GeneratorGrant(url, o.set.Project, o.key.Namespace)
 	}
-	return t.cfg.Grant(url, o.app.Project, o.key.Namespace)
+	return t.cfg.Policy().Grant(url, o.app.Project, o.key.Namespace)
 }
 
 // rebuild makes an object's sources anew from its spec.

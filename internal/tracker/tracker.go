@@ -32,8 +32,8 @@ import (
 type Config struct {
 	// Open is nil when Git is turned off.
 	Open func(context.Context, mirror.Remote) (Session, error)
-	// Grant says whether and how an app may read a repository.
-	Grant    func(url, project, namespace string) *access.Grant
+	// Policy says whether and how an app or a set may read a repository.
+	Policy   func() *access.Policy
 	Settings func() *settings.Settings
 	// Poll is the time between listings of a quiet remote; 0 turns them off.
 	Poll time.Duration

@@ -30,8 +30,9 @@ func (forgetful) SavePending(string, decide.Type) {}
 
 func seeded(apps ...*argo.App) (*Tracker, *journal.Memory) {
 	store, defaults := journal.NewMemory(), settings.Default()
+	policy := access.New(&kube.Config{})
 	t := New(Config{
-		Grant: access.New(&kube.Config{}).Grant, Settings: func() *settings.Settings { return defaults }, Notify: func(Update) {}, Memory: forgetful{},
+		Policy: func() *access.Policy { return policy }, Settings: func() *settings.Settings { return defaults }, Notify: func(Update) {}, Memory: forgetful{},
 		Journal: &journal.Journal{Store: store, Log: slog.New(slog.DiscardHandler), Metrics: metrics.New(prometheus.NewRegistry())},
 	})
 	t.Seed(apps, nil)

@@ -230,3 +230,33 @@ func TestAnEditOfTheAnnotationDoesNotHideAChangeThatArgoCDPassedOver(t *testing.
 		w.expect("a hard")
 	})
 }
+
+func TestAnAnnotationThatMatchesNoFileIsReportedAndOverruled(t *testing.T) {
+	scenario(t, "the leading slash is missing", func(w *world) {
+		w.edit(w.apps["a"], func() { w.apps["a"].notes[argo.GeneratePathsAnnotation] = "apps/a" })
+	}, func(_ *testing.T, w *world) {
+		w.expectEvent("a", journal.InvalidAnnotation, "unmatched-annotation")
+		w.push(files{"README.md": "2"})
+		w.expect()
+		w.push(editA("2"))
+		w.expect("a hard")
+		// Once it matches a file, it decides again.
+		w.push(files{"apps/a/apps/a/x.txt": "1"})
+		w.expect("a")
+		w.push(editA("3"))
+		w.expect()
+		w.expectEvent("a", journal.NarrowAnnotation, "apps/a/main.yaml")
+	})
+}
+
+func TestASetsRepositoryNeedsNoPermission(t *testing.T) {
+	scenario(t, "its project lists another", func(w *world) {
+		w.project.SourceRepos = []string{"https://git.example.com/other/*"}
+		w.sets = []*argo.AppSet{gitSet("s", argo.GitGenerator{RepoURL: repoURL, Directories: []argo.GeneratorPath{{Path: "apps/*"}}})}
+	}, func(_ *testing.T, w *world) {
+		w.expect("set s")
+		w.git.push(0, files{"apps/c/main.yaml": "1"})
+		w.engine.Resync(nil) // Only Git can tell of this push.
+		w.expect("set s")
+	})
+}
