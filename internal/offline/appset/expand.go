@@ -82,7 +82,13 @@ func (e *expansion) note(err error) {
 }
 
 // addApps runs one of the set's own generators, and makes an app of each result.
-func (e *expansion) addApps(entry object) error {
+func (e *expansion) addApps(entry object) (err error) {
+	// Other people's libraries read what anyone may write, and one set must not end the command.
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("expanding it failed: %v", cause)
+		}
+	}()
 	results, own, err := e.generate(entry)
 	if err != nil {
 		return err

@@ -1,10 +1,12 @@
 package appset
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 
+	"dario.cat/mergo"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -132,4 +134,15 @@ func (e *expansion) addGroup(p params, name string, group map[string]string) {
 	for key, text := range group {
 		p[name+"."+key] = text
 	}
+}
+
+// mergeDeeply writes one result over another, as a matrix and a merge do with goTemplate.
+func mergeDeeply(into, from params) (err error) {
+	// The library panics when other data is merged into a map of strings, in the controller too.
+	defer func() {
+		if recover() != nil {
+			err = errors.New("the controller cannot merge other data into the values, labels or annotations of a Git or clusters generator")
+		}
+	}()
+	return mergo.Merge(&into, from, mergo.WithOverride)
 }
