@@ -44,6 +44,8 @@ func orderedApp(name, annotations, spec string) string {
 func TestGraphFromFiles(t *testing.T) {
 	apps := orderedApp("web", "winnow/depends-on: db, winnow/sync: auto", "project: shop") + "---\n" + orderedApp("db", "", "project: data")
 	cycle := orderedApp("hen", "winnow/depends-on: egg", "project: farm") + "---\n" + orderedApp("egg", "winnow/depends-on: hen", "project: farm")
+	gated := orderedApp("web", "winnow/soak: 1m", "syncPolicy: {automated: {}}")
+	misspelt := orderedApp("web", "winnow/depends_on: db", "project: shop")
 	const allow = "--cross-project-dependencies=shop:*"
 	for _, c := range []struct {
 		apps, args     string
@@ -57,6 +59,17 @@ func TestGraphFromFiles(t *testing.T) {
 		{cycle, "", 1, "hen is held (cycle)", "dependency cycle: egg -> hen -> egg"},
 		{cycle, "--output dot", 1, "digraph", "egg -> hen -> egg"},
 		{"{apiVersion: argoproj.io/v1alpha1, kind: ApplicationSet, metadata: {name: s}, spec: {}}", "", 0, "No app has", "not expanded"},
+		{apps, allow + " -o json", 0, `"app": "argocd/web",
+      "step": 2,
+      "level": "enforced",
+      "waitsFor": [
+        "argocd/db"`, ""},
+		{cycle, "-o json", 1, `"reason": "cycle"`, "dependency cycle"},
+		{gated, "--sync-gate", 0, "web  gated", ""},
+		{gated, "", 0, "web  best-effort", ""},
+		{misspelt, "", 0, "web (unknown-annotation): the annotation winnow/depends_on is unknown", ""},
+		{misspelt, "-o json", 0, `"reason": "unknown-annotation"`, ""},
+		{misspelt, "-o dot", 0, "digraph", "warning: web: the annotation winnow/depends_on"},
 		{apps, "--format svg", 1, "", "text, mermaid or dot"},
 		{apps, "--cross-project-dependencies shop", 1, "", "FROM:TO"},
 	} {
