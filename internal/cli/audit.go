@@ -1,9 +1,10 @@
 package cli
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -24,7 +25,7 @@ func newAudit() *cobra.Command {
 		Use:   "audit",
 		Short: "Show each app's inputs, and check its path annotations against them",
 		Long: "Show each app's inputs and the files that lead to them, and check its path annotations against them.\n" +
-			"It fails when an annotation leaves out an input.",
+			"It fails when an annotation leaves out an input, or matches no file.",
 		Example: "  winnow audit --apps apps/ --repo . --brief",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -56,15 +57,23 @@ func (a *auditCommand) run(cmd *cobra.Command, scope *offline.Scope) error {
 	if err := a.output.write(cmd, report, func(w io.Writer) error { return audit.WriteText(w, a.brief) }); err != nil {
 		return err
 	}
-	return errors.Join(checkAnnotations(audit), a.checkStrictly(cmd, scope.Fleet))
+	// A strict check lists its faults even when the audit fails by itself.
+	return cmp.Or(checkAnnotations(audit), a.checkStrictly(cmd, scope.Fleet))
 }
 
 // checkAnnotations fails when an annotation can hide a change from Argo CD.
 func checkAnnotations(audit *offline.Audit) error {
-	if narrow := audit.Count(offline.Narrow); narrow > 0 {
-		return fmt.Errorf("the annotation is too narrow on %d of %d apps", narrow, len(audit.Apps))
+	var findings []string
+	if n := audit.Count(offline.Narrow); n > 0 {
+		findings = append(findings, fmt.Sprintf("is too narrow on %d of %d apps", n, len(audit.Apps)))
 	}
-	return nil
+	if n := audit.Count(offline.Unmatched); n > 0 {
+		findings = append(findings, fmt.Sprintf("matches no file on %d of %d apps", n, len(audit.Apps)))
+	}
+	if len(findings) == 0 {
+		return nil
+	}
+	return fmt.Errorf("the annotation %s", strings.Join(findings, ", and "))
 }
 
 func (a *auditCommand) checkStrictly(cmd *cobra.Command, fleet *offline.Fleet) error {

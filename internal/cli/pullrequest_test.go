@@ -210,7 +210,7 @@ func TestABrokenSetDeletesNothing(t *testing.T) {
 		"template: base":          strings.Replace(servicesSet, ".path.path", "path", 1),
 	} {
 		t.Chdir(pullRequest(t, gitserver.Files{"argocd/a.yaml": gitserver.Text(plainApp("a", "", "services/web"))}, gitserver.Files{"argocd/services.yaml": gitserver.Text(text)}))
-		offlineCase{"", lastPush + "--apps argocd --strict -o markdown", 1, "no app is affected **To be corrected**", about}.check(t)
+		offlineCase{"", lastPush + "--apps argocd --strict -o markdown", 1, "no app is affected, but 1 ApplicationSet is not expanded **To be corrected**", about}.check(t)
 	}
 }
 

@@ -1,6 +1,7 @@
 package offline
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -48,4 +49,26 @@ func (s *Scope) checkClone() error {
 	}
 	s.warnAbsent(absent)
 	return nil
+}
+
+// warnUnmatched names the apps whose annotation matches no file. A set's template
+// can give that mistake to hundreds, so only the first is spelt out.
+func (s *Scope) warnUnmatched() {
+	var names []string
+	var first string
+	for _, sub := range s.subjects {
+		for _, r := range sub.readings {
+			if r.Inferred != nil && r.Unmatched() != "" {
+				first = cmp.Or(first, r.Unmatched())
+				names = append(names, sub.name())
+				break
+			}
+		}
+	}
+	if len(names) > 0 {
+		s.opts.Warn(fmt.Sprintf("%s: %s", names[0], first))
+	}
+	if len(names) > 1 {
+		s.opts.Warn(fmt.Sprintf("the annotations of %s more match no file either: %s", humanize.Number(len(names)-1), humanize.Some(names[1:], 3)))
+	}
 }

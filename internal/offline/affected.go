@@ -71,6 +71,7 @@ func (s *Scope) Affected(ctx context.Context, from, to string) (*Affected, error
 		return nil, err
 	}
 	s.warnAbsent(s.absent(result.Deleted))
+	s.warnUnmatched()
 
 	result.fleet = s.Fleet
 	if len(s.Fleet.Unexpanded) > 0 {

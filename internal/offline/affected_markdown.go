@@ -44,7 +44,11 @@ type row struct {
 func (a *Affected) WriteMarkdown(w io.Writer, graph *order.Graph) error {
 	rows := a.rows(graph)
 	var out strings.Builder
-	fmt.Fprintf(&out, "### winnow: %s\n", headline(rows))
+	out.WriteString("### winnow: " + headline(rows))
+	if len(a.Unexpanded) > 0 {
+		fmt.Fprintf(&out, ", but %s not expanded", countIs(len(a.Unexpanded), "ApplicationSet"))
+	}
+	out.WriteString("\n")
 	writeList(&out, "To be corrected", a.faultLines(graph))
 	writeList(&out, "Changes that an annotation hides, so that they are not deployed", a.hiddenLines())
 	writeList(&out, "ApplicationSets whose apps may also appear or be deleted", a.unknownSetLines())

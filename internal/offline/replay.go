@@ -108,6 +108,7 @@ func (s *Scope) Replay(ctx context.Context, rev string, n int, progress func(don
 		progress(i+1, len(commits))
 	}
 	s.warnUnread(firstUnread)
+	s.warnUnmatched()
 	if err := s.checkClone(); err != nil {
 		return nil, err
 	}

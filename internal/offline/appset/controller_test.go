@@ -18,6 +18,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"sigs.k8s.io/yaml"
 
 	"github.com/argocd-winnow/winnow/internal/fake/argocd"
 	"github.com/argocd-winnow/winnow/internal/fake/gitserver"
@@ -66,7 +67,7 @@ func (c *controller) compare(t *testing.T, manifest string) int {
 	client := c.cluster.ClientIn(fmt.Sprint("set-", c.sets))
 	namespace := json.RawMessage(fmt.Sprintf(`{"metadata": {"name": %q}}`, client.Namespace))
 	lab.Must(t, client.Do(t.Context(), http.MethodPost, "/api/v1/namespaces", namespace, nil))
-	lab.Must(t, argocd.Create(t.Context(), client, kube.ApplicationSets, manifest))
+	lab.Must(t, argocd.Create(t.Context(), client, kube.ApplicationSets, acceptable(t, manifest)))
 
 	if failure := awaitOutcome(t, client); failure != "" || ours.Fault != nil {
 		if failure == "" || ours.Fault == nil {
@@ -86,6 +87,22 @@ func (c *controller) compare(t *testing.T, manifest string) int {
 		t.Errorf("unavailable: %v; the controller's apps (-) and ours (+):\n%s", ours.Unavailable, diff)
 	}
 	return len(theirs)
+}
+
+// acceptable returns a set without its namespace, and with the revision that
+// the resource's definition requires of a Git generator and some examples leave out.
+func acceptable(t *testing.T, manifest string) string {
+	var set map[string]any
+	lab.Must(t, yaml.Unmarshal([]byte(manifest), &set))
+	delete(set["metadata"].(map[string]any), "namespace")
+	for _, generator := range set["spec"].(map[string]any)["generators"].([]any) {
+		if git, ok := generator.(map[string]any)["git"].(map[string]any); ok && git["revision"] == nil {
+			git["revision"] = "HEAD"
+		}
+	}
+	data, err := json.Marshal(set)
+	lab.Must(t, err)
+	return string(data)
 }
 
 func (c *controller) addProject(t *testing.T, name string) {
