@@ -5,6 +5,9 @@ package journal
 
 import (
 	"context"
+	"encoding/hex"
+	"fmt"
+	"hash/fnv"
 	"log/slog"
 	"time"
 
@@ -48,9 +51,12 @@ func (j *Journal) Push(p Push) {
 func (j *Journal) Event(about *argo.Meta, e Event) {
 	e.Time = time.Now()
 	e.App = about.String()
+	level := e.level()
+	if level == slog.LevelWarn {
+		e.Annotations = DigestAnnotations(about)
+	}
 	j.Store.AddEvent(e)
 
-	level := e.level()
 	kind := "application"
 	if about.Set {
 		kind = "applicationset"
@@ -89,4 +95,18 @@ func (e *Event) level() slog.Level {
 // users see refreshes and edits all day, and an Event for each would bury the rest.
 func (e *Event) announced() bool {
 	return e.Kind != RefreshRequested && e.Kind != RefreshConfirmed && e.Kind != RefChanged
+}
+
+// DigestAnnotations changes when the owner of an app edits an annotation that winnow reads.
+func DigestAnnotations(meta *argo.Meta) string {
+	sum := fnv.New64a()
+	for _, pair := range meta.Annotations {
+		// These come and go with each refresh.
+		request := pair.Key == argo.RefreshAnnotation || pair.Key == argo.RefreshTimestampAnnotation ||
+			pair.Key == argo.HydrateAnnotation || pair.Key == argo.SetRefreshAnnotation
+		if !request {
+			_, _ = fmt.Fprintf(sum, "%q=%q", pair.Key, pair.Value)
+		}
+	}
+	return hex.EncodeToString(sum.Sum(nil))
 }

@@ -113,6 +113,8 @@ type Event struct {
 	Commit  string   `json:"commit,omitempty"`
 	Message string   `json:"message,omitempty"`
 	Files   []string `json:"files,omitempty"`
+	// Annotations is the app's DigestAnnotations at the time of a warning, so that an edit can end the warning.
+	Annotations string `json:"annotations,omitempty"`
 	// Repo is a repository's key, and Remote the id of one way to read it. Only events about Git have them.
 	Repo   string `json:"repo,omitempty"`
 	Remote string `json:"remote,omitempty"`

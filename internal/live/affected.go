@@ -1,0 +1,113 @@
+package live
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/argocd-winnow/winnow/internal/argo"
+	"github.com/argocd-winnow/winnow/internal/humanize"
+	"github.com/argocd-winnow/winnow/internal/journal"
+	"github.com/argocd-winnow/winnow/internal/limits"
+	"github.com/argocd-winnow/winnow/internal/repo"
+)
+
+// arrival is the move of a ref that brought the commit.
+type arrival struct {
+	span
+	// guessed is set when the journal has no such push, and the span is only the commit itself.
+	guessed bool
+}
+
+// affected is the answer for the apps that the commit's push affects.
+func (k *check) affected() *Answer {
+	var standings []Standing
+	var leftOut []string
+	chosen := map[argo.Key]bool{}
+	arrived := false
+	for _, r := range k.readers {
+		arrivals := k.arrivals(r)
+		for _, s := range r.sources {
+			move, found := arrivals[s.target()]
+			if !found || chosen[s.app.Key] || !k.query.sees(s.app) {
+				continue
+			}
+			arrived = true
+			changed := r.differs(s, move.from, move.to)
+			if !changed && !move.guessed {
+				continue
+			}
+
+			standing := k.standing(s.app)
+			switch {
+			case changed || underWay(readSource{source: s, reader: r}, standing):
+				chosen[s.app.Key] = true
+				standings = append(standings, standing)
+			case standing.State != Live:
+				leftOut = append(leftOut, standing.App)
+			}
+		}
+	}
+
+	if !arrived {
+		return undecided(k.commit, "The commit %s is not among the latest %s of any ref that an app follows.",
+			humanize.Commit(k.commit), humanize.Number(limits.HistoryDepth))
+	}
+	if len(leftOut) > 0 {
+		k.notes = append(k.notes, fmt.Sprintf(
+			"The journal does not have this push, so an earlier commit of it may concern apps that are not live and were not waited for: %s. Name them to wait for them.",
+			humanize.Some(slices.Compact(leftOut), 5)))
+	}
+	return sumUp(k.commit, standings, k.notes)
+}
+
+// underWay reports whether an app that the commit itself does not change is on its way to it. With the start of
+// the push unknown, an earlier commit of the push may be the cause. An app that is stuck for good is left out,
+// since it would fail every pipeline.
+func underWay(s readSource, standing Standing) bool {
+	switch standing.Reason {
+	case AwaitingRefresh, AwaitingSync, Syncing, OnHold, RefreshUnanswered:
+		return true
+	case NotHealthy, Degraded:
+		return s.reader.contains(RevisionOf(s.app, DeployedRevisions(s.app), s.index))
+	default:
+		return false
+	}
+}
+
+// arrivals finds the refs of a remote that the commit was pushed to.
+func (k *check) arrivals(r *reader) map[repo.Target]arrival {
+	arrivals := map[repo.Target]arrival{}
+	if r.commit == "" {
+		return arrivals
+	}
+	targets := k.searchedTargets(r)
+	for _, target := range r.targets {
+		pushes := r.pushesTo(k.fleet.records.Pushes, target)
+		if i := slices.IndexFunc(pushes, func(p *journal.Push) bool { return announced(p, r.commit) }); i >= 0 {
+			arrivals[target] = arrival{span: span{from: pushes[i].Before, to: r.commit}}
+		}
+	}
+	// Branches that were cut later have the commit too, but it was not pushed to them.
+	// A ref that is at the commit was, even if its webhook has yet to come.
+	recorded := len(arrivals) > 0
+	for _, target := range targets {
+		_, found := arrivals[target]
+		tip := r.tip(target)
+		if found || target.Pinned() || (recorded && tip != r.commit) || !r.contains(tip) {
+			continue
+		}
+		arrivals[target] = k.arrivalInHistory(r, r.pushesTo(k.fleet.records.Pushes, target))
+	}
+	return arrivals
+}
+
+func (k *check) arrivalInHistory(r *reader, pushes []*journal.Push) arrival {
+	if p := r.pushContaining(pushes); p != nil {
+		return arrival{span: span{from: p.Before, to: p.After}}
+	}
+	// The push is newer than the journal's last, and so began where that one ended.
+	if len(pushes) > 0 && !r.contains(pushes[0].After) {
+		return arrival{span: span{from: pushes[0].After, to: r.commit}}
+	}
+	return arrival{span: span{from: r.parent(), to: r.commit}, guessed: true}
+}
