@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"os"
 
 	"github.com/spf13/cobra"
 
@@ -12,28 +13,51 @@ import (
 )
 
 func newExplain() *cobra.Command {
-	var address string
+	var server serverFlags
 	format := outputFormat("text")
 	cmd := &cobra.Command{
 		Use:   "explain APP [COMMIT]",
-		Short: "Say what a running winnow did about an app, and why",
-		Long: "Say what a running winnow did about an app, and why: refreshed it, skipped it or held it.\n\n" +
-			"APP is name or namespace/name. COMMIT is four or more digits of the last commit of a push, or a\n" +
-			"delivery id; without it, the latest push that concerned the app is explained.",
+		Short: "Say where an app stands, what a running winnow did about it, and why",
+		Long: "Say where an app stands, what a running winnow did about it, and why: refreshed it, skipped it or held it.\n\n" +
+			"APP is name or namespace/name. COMMIT is four or more digits of a commit, its URL, or a delivery id;\n" +
+			"without it, the last push that affected the app is explained.",
 		Example: "  kubectl -n argocd port-forward deploy/winnow 8092 &\n  winnow explain web 3f9c2ab",
 		Args:    cobra.RangeArgs(1, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			args = append(args, "")
-			explanation, err := status.Explain(cmd.Context(), address, args[0], args[1])
+			client, err := server.client()
+			if err != nil {
+				return err
+			}
+			var commit string
+			if len(args) > 1 {
+				commit = args[1]
+			}
+			explanation, err := client.Explain(cmd.Context(), args[0], commit)
 			if err != nil {
 				return err
 			}
 			return format.write(cmd, explanation, explanation.WriteText)
 		},
 	}
-	cmd.Flags().StringVar(&address, "server", "http://"+server.Defaults().AdminListen, "URL of winnow's admin port")
+	server.register(cmd)
 	cmd.Flags().VarP(&format, "output", "o", "text or json")
 	return cmd
+}
+
+// serverFlags say how to reach a running winnow.
+type serverFlags struct {
+	address  string
+	insecure bool
+}
+
+func (f *serverFlags) register(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.address, "server", "http://"+server.Defaults().AdminListen,
+		"URL of winnow's admin port, or Argo CD's URL with /winnow behind it and a token in ARGOCD_AUTH_TOKEN")
+	cmd.Flags().BoolVar(&f.insecure, "insecure", false, "do not check the server's certificate")
+}
+
+func (f *serverFlags) client() (*status.Client, error) {
+	return status.NewClient(status.ClientConfig{Server: f.address, Token: os.Getenv("ARGOCD_AUTH_TOKEN"), Insecure: f.insecure})
 }
 
 // outputFormat is a flag that is text or json.

@@ -11,12 +11,14 @@ import (
 	"github.com/go-chi/chi/v5"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/argocd-winnow/winnow/internal/journal"
+	"github.com/argocd-winnow/winnow/internal/status"
 	"github.com/argocd-winnow/winnow/internal/webhook"
 )
 
 const webhookPath = "/api/webhook"
 
-// frontRoutes takes the webhooks, and passes all else to argocd-server.
+// frontRoutes takes the webhooks and the public status page, and passes all else to argocd-server.
 func (s *Server) frontRoutes() http.Handler {
 	r := chi.NewRouter()
 	// The root path changes live, so it is taken off here and not put in the route.
@@ -31,20 +33,28 @@ func (s *Server) frontRoutes() http.Handler {
 		})
 	})
 	r.Method(http.MethodPost, webhookPath, s.hooks)
+	public := s.publicStatusPage()
+	r.Handle(status.PublicPath, public)
+	r.Handle(status.PublicPath+"/*", public)
 	r.NotFound(s.passOn)
 	r.MethodNotAllowed(s.passOn)
 	return r
 }
 
 func (s *Server) newHooks() *webhook.Handler {
+	refusals := &journal.Refusals{Store: s.node}
 	cfg := webhook.Config{
 		Secrets: func() (webhook.Secrets, bool) {
 			c := s.config.Load()
 			return c.upstream.Secrets, c.policy != nil
 		},
-		MaxBody: func() int64 { return s.upstream().MaxBody },
-		Shadow:  func() bool { return s.settings().Shadow },
-		Sink:    sink{s}, Upstream: s.proxy, Metrics: s.metrics, Log: s.Log,
+		MaxBody:  func() int64 { return s.upstream().MaxBody },
+		Shadow:   func() bool { return s.settings().Shadow },
+		Refused:  func(provider webhook.Provider) { refusals.Refused(string(provider)) },
+		Sink:     sink{Server: s, refusals: refusals},
+		Upstream: s.proxy,
+		Metrics:  s.metrics,
+		Log:      s.Log,
 	}
 	if endpoint := s.opts.SetEndpoint; endpoint != nil {
 		target := *endpoint
@@ -53,17 +63,21 @@ func (s *Server) newHooks() *webhook.Handler {
 		}
 		cfg.SetEndpoint = &httputil.ReverseProxy{
 			Rewrite: func(r *httputil.ProxyRequest) {
-				u := target
-				r.Out.URL, r.Out.Host = &u, ""
+				r.Out.URL = new(target)
+				r.Out.Host = ""
 			},
-			Transport: s.proxy.Transport(), ErrorLog: slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn),
+			Transport: s.proxy.Transport(),
+			ErrorLog:  slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn),
 		}
 	}
 	return webhook.NewHandler(cfg)
 }
 
 // sink takes the pushes from the webhook handler.
-type sink struct{ *Server }
+type sink struct {
+	*Server
+	refusals *journal.Refusals
+}
 
 func (s sink) Claims(d *webhook.Delivery) webhook.Claim {
 	if !s.synced() {
@@ -82,7 +96,10 @@ func (s sink) Claims(d *webhook.Delivery) webhook.Claim {
 	return webhook.NoApp
 }
 
-func (s sink) Submit(ctx context.Context, d *webhook.Delivery) error { return s.node.Submit(ctx, d) }
+func (s sink) Submit(ctx context.Context, d *webhook.Delivery) error {
+	s.refusals.Accepted(string(d.Provider))
+	return s.node.Submit(ctx, d)
+}
 
 func (s *Server) probeRoutes() http.Handler {
 	r := chi.NewRouter()

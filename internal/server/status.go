@@ -1,93 +1,174 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
+	"strings"
+	"time"
 
 	"github.com/argocd-winnow/winnow/internal/access"
 	"github.com/argocd-winnow/winnow/internal/argo"
 	"github.com/argocd-winnow/winnow/internal/infer"
 	"github.com/argocd-winnow/winnow/internal/inputs"
 	"github.com/argocd-winnow/winnow/internal/kube"
+	"github.com/argocd-winnow/winnow/internal/live"
+	"github.com/argocd-winnow/winnow/internal/mirror"
 	"github.com/argocd-winnow/winnow/internal/order"
+	"github.com/argocd-winnow/winnow/internal/proxy"
 	"github.com/argocd-winnow/winnow/internal/replica"
 	"github.com/argocd-winnow/winnow/internal/repo"
 	"github.com/argocd-winnow/winnow/internal/status"
+	"github.com/argocd-winnow/winnow/internal/upstream"
 )
 
-// statusPage reads only the cluster, Git and the shared journal, so that it is the same on every replica.
-func (s *Server) statusPage() http.Handler {
-	return status.NewHandler(status.Config{
-		Journal: s.Journal, Apps: s.view.All, Graph: s.graph, Inputs: s.inputs, Info: s.info, Namespace: s.client.Namespace,
+// statusConfig reads only the cluster, Git and the shared journal, so that the pages are the same on every replica.
+// Each port gets its own, so that the callers of one cannot take the other's places to wait.
+func (s *Server) statusConfig() status.Config {
+	cfg := status.Config{
+		Journal:   s.Journal,
+		Apps:      s.view.All,
+		Graph:     s.graph,
+		Inputs:    s.inputs,
+		Info:      s.info,
+		Namespace: s.client.Namespace,
+	}
+	if s.pool != nil {
+		cfg.Commits = live.NewChecker(live.Config{
+			Apps: func() []*argo.App {
+				apps, _ := s.view.All()
+				return apps
+			},
+			Changes:   s.view.Changes,
+			Journal:   s.Journal,
+			Grant:     s.grant,
+			Pool:      s.pool,
+			Settings:  s.settings,
+			Namespace: s.client.Namespace,
+		})
+	}
+	return cfg
+}
+
+// statusPage is the admin port.
+func (s *Server) statusPage() http.Handler { return status.NewHandler(s.statusConfig()) }
+
+// publicStatusPage is [rootpath]/winnow/ on the webhook port.
+func (s *Server) publicStatusPage() http.Handler {
+	logins := upstream.NewLogins(s.upstream, s.proxy.Transport())
+	pages := status.NewPublicHandler(s.statusConfig(), status.Login{
+		RootPath: func() string { return s.upstream().RootPath },
+		Permissions: func(r *http.Request) (*upstream.Permissions, error) {
+			permissions, err := logins.Permissions(r)
+			if err != nil && !errors.Is(err, upstream.ErrNoLogin) && r.Context().Err() == nil {
+				s.Log.Warn("cannot ask argocd-server what a caller of the status page may see", "error", err)
+			}
+			return permissions, err
+		},
+	})
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !s.settings().PublicStatus {
+			s.passOn(w, r)
+			return
+		}
+		// A browser sends Argo CD's cookie only over TLS. A token that came in the clear gains nothing from a redirect.
+		server := s.upstream()
+		browser := r.Header.Get("Authorization") == "" && strings.Contains(r.Header.Get("Accept"), "text/html")
+		if browser && server.RequiresTLS && proxy.RedirectToTLS(w, r, server.RootPath) {
+			return
+		}
+		pages.ServeHTTP(w, r)
 	})
 }
 
 func (s *Server) info() status.Info {
 	c := s.config.Load()
-	info := status.Info{Version: s.opts.Version, Shadow: c.settings.Shadow, Demo: s.opts.Demo, Role: string(s.node.Role())}
-	if !s.synced() {
+	info := status.Info{
+		Version:  s.opts.Version,
+		Shadow:   c.settings.Shadow,
+		Demo:     s.opts.Demo,
+		Role:     string(s.node.Role()),
+		Listing:  !s.synced(),
+		SyncGate: c.settings.SyncGate,
+	}
+	if info.Listing {
 		info.Problems = append(info.Problems, "The cluster's apps have not been listed yet; every webhook goes to Argo CD.")
 	}
 	if c.invalid != "" {
 		info.Problems = append(info.Problems, "The ConfigMap "+kube.SettingsConfigMap+" is invalid, and the last good settings stay: "+c.invalid)
 	}
 	if s.opts.Redis.URL != "" && s.node.Role() == replica.Alone {
-		info.Problems = append(info.Problems, "Redis is out of reach. This replica acts alone, and shows only its own history.")
+		cause := cmp.Or(s.node.Refusal(), "Redis is out of reach")
+		info.Problems = append(info.Problems, cause+". This replica acts alone, and shows only its own history.")
 	}
 	return info
 }
 
-func (s *Server) graph() *order.Graph {
+func (s *Server) graph(apps []*argo.App) *order.Graph {
 	c := s.config.Load()
 	if c.policy == nil {
 		return order.Build(nil, order.Rules{})
 	}
-	apps, _ := s.view.All()
-	return order.Build(apps, order.Rules{Cluster: c.policy.Cluster, Allows: c.settings.CrossProject.Allows, Namespace: s.client.Namespace})
+	return order.Build(apps, order.Rules{
+		Cluster:   c.policy.Cluster,
+		Allows:    c.settings.CrossProject.Allows,
+		Namespace: s.client.Namespace,
+		Gate:      c.settings.SyncGate,
+		Now:       time.Now(),
+	})
+}
+
+// grant needs no check for a policy: apps are watched only once the configuration has been read.
+func (s *Server) grant(repoURL, project, namespace string) *access.Grant {
+	return s.config.Load().policy.Grant(repoURL, project, namespace)
 }
 
 func (s *Server) inputs(ctx context.Context, app *argo.App) ([]status.SourceInputs, error) {
 	var all []status.SourceInputs
 	var errs []error
-	for _, i := range app.SourceIndexes() {
-		source := app.Source(i)
-		if !source.Tracked() {
-			continue
-		}
+	for i, source := range app.TrackedSources {
 		in := status.SourceInputs{Index: i, Repo: repo.KeyOf(source.RepoURL), Target: source.Target().String(), Readings: inputs.Declared(app, i)}
 		if s.pool != nil {
-			errs = append(errs, s.infer(ctx, app, s.config.Load().policy.Grant(source.RepoURL, app.Project, app.Namespace), &in))
+			errs = append(errs, s.infer(ctx, app, &in))
 		}
 		all = append(all, in)
 	}
 	return all, errors.Join(errs...)
 }
 
-func (s *Server) infer(ctx context.Context, app *argo.App, grant *access.Grant, in *status.SourceInputs) error {
+// infer adds what a source reads at the tip of its ref.
+func (s *Server) infer(ctx context.Context, app *argo.App, in *status.SourceInputs) error {
+	source := app.Source(in.Index)
+	grant := s.grant(source.RepoURL, app.Project, app.Namespace)
 	if grant.Refusal != "" {
 		return errors.New(grant.Refusal)
 	}
-	git, err := s.pool.Open(ctx, grant.Remote)
+	git, err := s.pool.OpenAs(ctx, grant.Remote, mirror.Page)
 	if err != nil {
 		return err
 	}
 	defer git.Close(ctx)
-	refs, err := git.List(ctx)
+
+	refs, err := git.ListFollowed(ctx, source.Target())
 	if err != nil {
 		return err
 	}
-	ref, tip := app.Source(in.Index).Target().Resolve(refs)
+	ref, tip := source.Target().Resolve(refs)
 	if tip == "" {
 		return errors.New("the repository has no ref " + in.Target)
 	}
 	if _, err := git.Fetch(ctx, map[string]string{ref: tip}, nil); err != nil {
 		return err
 	}
-	if in.Commit = tip; app.Dry != nil && in.Index != argo.DrySource {
+	in.Commit = tip
+	// A hydrator's sync source is a plain folder, which is declared whole.
+	if app.Dry != nil && in.Index != argo.DrySource {
 		return nil
 	}
-	commit := infer.At(git, infer.NewCache(), tip, infer.Options{Namespace: s.client.Namespace, Aliases: s.settings().Aliases})
+
+	settings := s.settings()
+	commit := infer.At(git, infer.NewCache(), tip, infer.Options{Namespace: s.client.Namespace, Aliases: settings.Aliases, PluginTools: settings.PluginTools})
 	for i, r := range in.Readings {
 		in.Readings[i].Inferred = commit.Inputs(ctx, app, r.By, r.From)
 	}

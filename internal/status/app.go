@@ -1,6 +1,9 @@
 package status
 
 import (
+	"slices"
+	"time"
+
 	"github.com/argocd-winnow/winnow/internal/journal"
 )
 
@@ -10,7 +13,7 @@ const appPushes = 20
 // AppDetail is all that winnow knows of an app.
 type AppDetail struct {
 	AppSummary
-	// Latest explains the last push that concerned it.
+	// Latest says where it stands now, and explains the last push that affected it.
 	Latest *Explanation `json:"latest"`
 	Inputs *Inputs      `json:"inputs"`
 	// Pushes are the latest on the refs that it follows.
@@ -29,33 +32,35 @@ func (r *request) appList() (List[AppSummary], error) {
 }
 
 func (r *request) app() (*AppDetail, error) {
-	s, err := r.find(r.PathValue("app"))
+	res, err := r.find(r.PathValue("app"))
 	if err != nil {
 		return nil, err
 	}
-	detail := &AppDetail{AppSummary: r.summary(s), Pushes: []AppPush{}}
-	if detail.Events, err = paged(r, r.eventsOf(s.name), same); err != nil {
+	detail := &AppDetail{AppSummary: r.summary(res), Pushes: []AppPush{}}
+	detail.Events, err = paged(r, r.eventsOf(res.name), same)
+	if err != nil {
 		return nil, err
 	}
-	if detail.Latest, err = r.explain(s, ""); err != nil {
-		return nil, err
+
+	detail.Latest = r.explainLatest(res)
+	for _, j := range first(r.judgements(res), appPushes) {
+		detail.Pushes = append(detail.Pushes, AppPush{Push: r.summarize(j.push), Decision: r.decision(res, j)})
 	}
-	for _, j := range first(r.judgements(s), appPushes) {
-		detail.Pushes = append(detail.Pushes, AppPush{summarize(*j.push), j.decision()})
-	}
-	detail.Inputs = r.inputs(s)
+	detail.Inputs = r.inputs(res)
 	return detail, nil
 }
 
-// judgement is the ruling of one push on one app.
+// judgement is a push and its verdict on one app, which is nil for a plain skip.
 type judgement struct {
-	push *journal.Push
-	ruling
+	push    *journal.Push
+	verdict *journal.Verdict
 }
+
+func (j judgement) refreshed() bool { return j.verdict != nil && j.verdict.Type != "" }
 
 // weight ranks the records of one move. One that names the app is surely about
 // it, and a skip means most on Git's evidence.
-func (j *judgement) weight() int {
+func (j judgement) weight() int {
 	switch {
 	case j.refreshed():
 		return 3
@@ -67,22 +72,43 @@ func (j *judgement) weight() int {
 	return 0
 }
 
+func (r *request) decision(res resource, j judgement) Decision {
+	d := decisionOf(res.name, j.verdict)
+	if j.verdict != nil {
+		d.Now = r.standing(r.lineageOf(j.push), res, j.verdict)
+	}
+	return d
+}
+
 // judgements lists the moves that concerned an app, newest first and each once.
-func (r *request) judgements(s subject) []judgement {
+func (r *request) judgements(res resource) []judgement {
 	var all []judgement
-	at := map[[4]string]int{}
-	for i := range r.journal.Pushes {
-		p := &r.journal.Pushes[i]
-		j := judgement{p, ruling{s.name, verdictOn(p, s.name)}}
-		if j.verdict == nil && (!s.follows(p) || s.newerThan(p)) {
+	listedAt := map[int]int{}
+	refChanged := r.lastRefChange(res)
+	for _, p := range r.allPushes() {
+		j := judgement{push: p, verdict: verdictOn(p, res.name)}
+		// The journal names no plain skip. That one was made is known only while the app followed the ref.
+		followed := res.follows(p) && !res.newerThan(p) && !refChanged.After(p.Time)
+		if j.verdict == nil && !followed {
 			continue
 		}
-		move := [4]string{p.Repo, p.Ref, p.Before, p.After}
-		if seen, ok := at[move]; !ok {
-			at[move], all = len(all), append(all, j)
-		} else if j.weight() > all[seen].weight() {
-			all[seen] = j
+		i, listed := listedAt[r.move(p)]
+		switch {
+		case !listed:
+			listedAt[r.move(p)] = len(all)
+			all = append(all, j)
+		case j.weight() > all[i].weight():
+			all[i] = j
 		}
 	}
 	return all
+}
+
+// lastRefChange returns when the app last went over to other refs, or the zero time.
+func (r *request) lastRefChange(res resource) time.Time {
+	i := slices.IndexFunc(r.journal.Events, func(e journal.Event) bool { return e.Kind == journal.RefChanged && e.App == res.name })
+	if i < 0 {
+		return time.Time{}
+	}
+	return r.journal.Events[i].Time
 }

@@ -4,6 +4,7 @@ package status
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"maps"
 	"net/http"
@@ -16,13 +17,15 @@ import (
 	"time"
 
 	"golang.org/x/net/html"
+
+	"github.com/argocd-winnow/winnow/internal/argo"
 )
 
 // payload breaks out of an attribute, and then calls /ran in three ways.
 const payload = `"'></title><img src=/ran/image onerror=fetch('/ran/handler')><script>navigator.sendBeacon('/ran/script')</script>`
 
-// sight is what Chromium made of a page.
-type sight struct {
+// rendered is what Chromium made of a page.
+type rendered struct {
 	text string
 	// injected counts the elements that the payload became, and ran lists the calls that it made.
 	injected int
@@ -30,14 +33,14 @@ type sight struct {
 }
 
 // browse loads a page, which tamper may change on its way.
-func browse(t *testing.T, h http.Handler, path string, tamper func(header http.Header, body string) string) sight {
+func browse(t *testing.T, h http.Handler, path string, tamper func(header http.Header, body string) string) rendered {
 	t.Helper()
 	chromium, err := exec.LookPath("chromium")
 	if err != nil {
 		t.Fatalf("this test needs chromium on PATH: %v", err)
 	}
 	var mu sync.Mutex
-	seen := sight{ran: map[string]bool{}}
+	seen := rendered{ran: map[string]bool{}}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if what, ok := strings.CutPrefix(r.URL.Path, "/ran/"); ok {
 			mu.Lock()
@@ -80,7 +83,7 @@ func browse(t *testing.T, h http.Handler, path string, tamper func(header http.H
 		switch {
 		case n.Type == html.TextNode:
 			seen.text += n.Data
-		case n.Type == html.ElementNode && (n.Data == "script" || n.Data == "img" && n.Attr[0].Val != "/icon.svg"):
+		case n.Type == html.ElementNode && (n.Data == "script" || (n.Data == "img" && n.Attr[0].Val != "/icon.svg")):
 			seen.injected++
 		}
 	}
@@ -124,4 +127,39 @@ func TestBrowserPolicyAloneStopsScripts(t *testing.T) {
 	if seen.injected == 0 || seen.ran["script"] || seen.ran["handler"] {
 		t.Errorf("with the escaping undone, %d elements were injected and %v ran", seen.injected, seen.ran)
 	}
+}
+
+// Chromium has no window as narrow as a phone, so the pages go in frames of that width.
+func TestBrowserNoPageScrollsSideways(t *testing.T) {
+	w, p := troubledWorld()
+	long := strings.Repeat("a-very-long-name", 8)
+	w.add(long, argo.DependsOnAnnotation, "held")
+	w.hold(long, long+" waits for held", "held")
+	p.Files[0] = strings.Repeat("folder", 30)
+	w.info.Problems = []string{strings.Repeat("problem", 30)}
+	w.commits = nothingLive{}
+	pages := []string{
+		"/", "/pushes", "/pushes/" + pushID(p), "/apps", "/apps/narrow", "/apps/" + long, "/explain?app=held", "/holds", "/graph",
+		"/search?q=" + commit("2"), "/live?commit=" + commit("2"), "/absent",
+	}
+
+	frames := `<iframe style="width:360px;border:0" srcdoc="<div style='width:500px'>too wide</div>" name="control"></iframe>`
+	for _, page := range pages {
+		frames += fmt.Sprintf(`<iframe style="width:360px;border:0" src="%[1]s" name="%[1]s"></iframe>`, html.EscapeString(page))
+	}
+	frames += `<p id="out"></p><script>onload = () => {
+	  const wide = [...document.querySelectorAll("iframe")].filter(f =>
+	    [...f.contentDocument.querySelectorAll("html, .card")].some(e => e.scrollWidth > e.clientWidth));
+	  out.textContent = "wide=[" + wide.map(f => f.name) + "]";
+	}</script>`
+	pagesHandler := w.handler()
+	withFrames := http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
+		if r.URL.Path != "/frames" {
+			pagesHandler.ServeHTTP(rw, r)
+			return
+		}
+		rw.Header().Set("Content-Type", "text/html")
+		_, _ = io.WriteString(rw, frames)
+	})
+	contains(t, browse(t, withFrames, "/frames", withoutPolicy).text, "wide=[control]")
 }

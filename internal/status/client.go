@@ -2,117 +2,151 @@ package status
 
 import (
 	"context"
+	"crypto/tls"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"strings"
 	"time"
 
 	"github.com/argocd-winnow/winnow/internal/humanize"
+	"github.com/argocd-winnow/winnow/internal/live"
 	"github.com/argocd-winnow/winnow/internal/repo"
 )
 
 const (
-	clientTimeout = inputsTimeout + 20*time.Second
-	answerBytes   = 16 << 20
-	// textPaths bounds each list of paths in text. JSON has them all.
-	textPaths = 25
+	// clientTimeout leaves room for the slowest answer: a login check, and a wait that had to read Git.
+	clientTimeout = liveTimeout + 30*time.Second
+	answerBytes   = 64 << 20
 )
 
-// Explain asks the admin port at server about an app and, unless it is empty, a commit or a delivery id.
-func Explain(ctx context.Context, server, app, commit string) (*Explanation, error) {
+// ClientConfig says where winnow's pages are.
+type ClientConfig struct {
+	// Server is the admin port, or Argo CD's address with /winnow behind it.
+	Server string
+	// Token is an Argo CD token, which only the second needs.
+	Token string
+	// Insecure skips the check of the server's certificate.
+	Insecure bool
+}
+
+// Client asks a running winnow.
+type Client struct {
+	base  *url.URL
+	name  string
+	token string
+	http  *http.Client
+}
+
+// NewClient checks the address, and makes no request.
+func NewClient(cfg ClientConfig) (*Client, error) {
+	token := strings.TrimSpace(cfg.Token)
+	server := strings.TrimSpace(cfg.Server)
 	if !strings.Contains(server, "://") {
-		server = "http://" + server
+		server = defaultScheme(server, token) + "://" + server
 	}
 	base, err := url.Parse(server)
-	if server = repo.Redact(server); err != nil || base.Host == "" || base.Scheme != "http" && base.Scheme != "https" {
-		return nil, fmt.Errorf("%q is not an http or https URL", server)
+	if err != nil || base.Host == "" || (base.Scheme != "http" && base.Scheme != "https") {
+		return nil, fmt.Errorf("%q is not an http or https URL", repo.Redact(server))
 	}
-	address := base.JoinPath(apiPrefix, "explain")
-	address.RawQuery = url.Values{"app": {app}, "commit": {commit}}.Encode()
-	ctx, cancel := context.WithTimeout(ctx, clientTimeout)
-	defer cancel()
+	if strings.ContainsAny(token, "\r\n") {
+		return nil, errors.New("the token has more than one line")
+	}
+
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport.TLSClientConfig = &tls.Config{InsecureSkipVerify: cfg.Insecure}
+	return &Client{base: base, name: repo.Redact(server), token: token, http: &http.Client{Transport: transport, Timeout: clientTimeout}}, nil
+}
+
+// defaultScheme keeps a token from crossing the network in the clear, unless the URL asks for that.
+func defaultScheme(server, token string) string {
+	address, err := url.Parse("//" + server)
+	if token == "" || err != nil || address.Hostname() == "localhost" || net.ParseIP(address.Hostname()).IsLoopback() {
+		return "http"
+	}
+	return "https"
+}
+
+// Explain asks about an app and, unless it is empty, a commit or a delivery id.
+func (c *Client) Explain(ctx context.Context, app, commit string) (*Explanation, error) {
+	query := url.Values{"app": {app}, "commit": {commit}}
+	return ask(ctx, c, "explain", query, func(e *Explanation) bool { return e.Outcome != "" })
+}
+
+// LiveQuestion is the command line of winnow wait.
+type LiveQuestion struct {
+	Commit   string
+	Apps     []string
+	Selector string
+}
+
+// Live asks whether a commit is live. With the version of an earlier answer, the server waits a while for another.
+func (c *Client) Live(ctx context.Context, q LiveQuestion, seen string) (*live.Answer, error) {
+	query := url.Values{"commit": {q.Commit}, "app": q.Apps, "selector": {q.Selector}, "seen": {seen}}
+	return ask(ctx, c, "live", query, func(a *live.Answer) bool { return a.Version != "" })
+}
+
+// ask gets one view. Valid tells it from the JSON of some other server.
+func ask[T any](ctx context.Context, c *Client, view string, query url.Values, valid func(*T) bool) (*T, error) {
+	address := c.base.JoinPath(apiPrefix, view)
+	address.RawQuery = query.Encode()
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, address.String(), nil)
 	if err != nil {
 		return nil, err
 	}
-	resp, err := http.DefaultClient.Do(req)
-	if failure, ok := err.(*url.Error); ok { //nolint:errorlint // Do returns it unwrapped.
-		return nil, fmt.Errorf("cannot reach winnow at %s (%w); forward its admin port first: kubectl -n argocd port-forward deploy/winnow 8092 (deploy/argocd-server for the sidecar)", server, failure.Err)
-	} else if err != nil {
-		return nil, err
+	if c.token != "" {
+		req.Header.Set("Authorization", "Bearer "+c.token)
+	}
+	resp, err := c.http.Do(req)
+	if err != nil {
+		return nil, c.unreachable(err)
 	}
 	defer func() { _ = resp.Body.Close() }()
-	var answer struct {
-		Explanation
-		Error
+	body, err := io.ReadAll(io.LimitReader(resp.Body, answerBytes))
+	if err != nil {
+		return nil, c.unreachable(err)
 	}
-	err = json.NewDecoder(io.LimitReader(resp.Body, answerBytes)).Decode(&answer)
-	switch {
-	case err == nil && resp.StatusCode == http.StatusOK && answer.Outcome != "":
-		return &answer.Explanation, nil
-	case err == nil && answer.Message != "":
-		return nil, &Error{Message: humanize.Printable(answer.Message), code: resp.StatusCode}
+
+	var answer T
+	if resp.StatusCode == http.StatusOK && json.Unmarshal(body, &answer) == nil && valid(&answer) {
+		return &answer, nil
 	}
-	return nil, fmt.Errorf("%s answered with status %d and no explanation; is it winnow's admin port (--admin-listen, 8092 by default)?", server, resp.StatusCode)
+	err = c.refusal(resp.StatusCode, body)
+	switch resp.StatusCode {
+	case http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
+		return nil, live.Temporarily(err)
+	}
+	return nil, err
 }
 
-// WriteText prints the explanation for a terminal, with control characters escaped.
-func (e *Explanation) WriteText(w io.Writer) error {
-	var out strings.Builder
-	line := func(format string, args ...any) {
-		out.WriteString(humanize.Printable(fmt.Sprintf(format, args...)) + "\n")
+func (c *Client) unreachable(err error) error {
+	// The wrapper repeats the URL, with its user name.
+	if wrapper, ok := errors.AsType[*url.Error](err); ok {
+		err = wrapper.Err
 	}
-	list := func(indent string, paths []string, total int) {
-		for _, p := range first(paths, textPaths) {
-			line("%s%s", indent, p)
-		}
-		if more := total - min(len(paths), textPaths); more > 0 {
-			line("%sand %s more", indent, humanize.Number(more))
-		}
+	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return fmt.Errorf("cannot trust %s (%w); name its CA in SSL_CERT_FILE, or pass --insecure", c.name, err)
 	}
-	line("%s: %s", e.App, e.Outcome)
-	line("%s", e.Summary)
-	for _, note := range e.Notes {
-		line("  - %s", note)
+	hint := ""
+	if !strings.Contains(c.base.Path, PublicPath) {
+		hint = "; forward its admin port first: kubectl -n argocd port-forward deploy/winnow 8092 (deploy/argocd-server for the sidecar)"
 	}
-	if p := e.Push; p != nil {
-		line("")
-		line("Push %s..%s to %s of %s", humanize.Commit(p.Before), humanize.Commit(p.After), refName(p.Ref), p.Repo)
-		line("  %s, trigger %s, evidence %s: %s refreshed, %s skipped", stamp(p.Time), p.Trigger, p.Evidence, humanize.Number(p.Refreshed), humanize.Number(p.Skipped))
-		if len(e.Files) > 0 {
-			line("Changed files")
-			list("  ", e.Files, p.FileCount)
-		}
+	return live.Temporarily(fmt.Errorf("cannot reach winnow at %s (%w)%s", c.name, err, hint))
+}
+
+func (c *Client) refusal(code int, body []byte) error {
+	var answer struct {
+		Error
+		// Code is in the errors of argocd-server, which have an error field too.
+		Code *int `json:"code"`
 	}
-	if e.Inputs != nil {
-		if e.Inputs.Error != "" {
-			line("")
-			line("Git could not be read, so inferred inputs are missing: %s", e.Inputs.Error)
-		}
-		for _, source := range e.Inputs.Sources {
-			line("")
-			line("Inputs in %s of %s%s", source.Target, source.Repo, aside(humanize.Commit(source.Commit)))
-			if source.Everything != "" {
-				line("  every file: %s%s", meaning(source.Everything), aside(source.Detail))
-			}
-			for _, group := range source.Groups {
-				if len(group.Paths) > 0 {
-					line("  %s", strings.Join(append([]string{group.Origin}, group.Via...), " > "))
-					list("    ", group.Paths, len(group.Paths))
-				}
-			}
-		}
+	if json.Unmarshal(body, &answer) == nil && answer.Message != "" && answer.Code == nil {
+		return &Error{Message: humanize.Printable(answer.Message), code: code}
 	}
-	for i, event := range e.Events {
-		if i == 0 {
-			line("")
-			line("Events, newest first")
-		}
-		line("  %s  %s", stamp(event.Time), strings.Join(strings.Fields(string(event.Kind)+" "+event.Type+" "+event.Reason+" "+event.Message), " "))
-	}
-	_, err := io.WriteString(w, out.String())
-	return err
+	return fmt.Errorf("%s answered with status %d, and not as winnow does; --server is winnow's admin port (--admin-listen, 8092 by default), "+
+		`or Argo CD's URL with %s behind it, which needs public-status: "true" and an Ingress path`, c.name, code, PublicPath)
 }

@@ -2,6 +2,7 @@ package status
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -26,7 +27,7 @@ func TestExplanations(t *testing.T) {
 		{"skip", "2222", func(w *world, _ *argo.App) { w.push("1", "2", "api") }, Skipped, "Skipped: none of the 2 changed files is one of its inputs."},
 		{"skip of one file", "", func(w *world, _ *argo.App) { p := w.push("1", "2"); p.Files, p.FileCount = p.Files[:1], 1 }, Skipped, "the only changed file, README.md, is not"},
 		{"skip of an empty commit", "", func(w *world, _ *argo.App) { p := w.push("1", "2"); p.Files, p.FileCount = nil, 0 }, Skipped, "changed no file"},
-		{"skip after a refresh", "", func(w *world, _ *argo.App) { w.push("1", "2", "web"); w.push("2", "3") }, Skipped, "called for a refresh is 22222222"},
+		{"skip after a refresh", "3333", func(w *world, _ *argo.App) { w.push("1", "2", "web"); w.push("2", "3") }, Skipped, "called for a refresh is 22222222"},
 		{"skip on a payload", "", func(w *world, _ *argo.App) { p := w.push("1", "2"); p.Evidence, p.Note = journal.Payload, "timeout" }, Skipped, "without Git (timeout)"},
 		{"skip with unknown files", "", func(w *world, _ *argo.App) { w.push("1", "2").Evidence = journal.None }, Skipped, "files are unknown"},
 		{"narrow annotation", "", func(w *world, _ *argo.App) { w.push("1", "2").Verdicts = []journal.Verdict{narrow} }, SkippedNarrow, "it reads base/shared.yaml, which changed"},
@@ -73,7 +74,7 @@ func TestExplanations(t *testing.T) {
 		{"abandoned", "", func(w *world, _ *argo.App) {
 			requested(w)
 			w.event("web", journal.RefreshAbandoned, commit("2"), "after 5")
-		}, Abandoned, "gave up: after 5"},
+		}, Abandoned, "every few minutes: after 5"},
 
 		{"held", "2222", func(w *world, _ *argo.App) { requested(w); w.hold("web", "web waits for api") }, Held, "web waits for api"},
 		{"held with no push", "", func(w *world, _ *argo.App) { w.hold("web", "web waits for api") }, Held, "manual sync"},
@@ -88,7 +89,11 @@ func TestExplanations(t *testing.T) {
 			w.push("2", "3", "web")
 			w.hold("web", "web waits for api")
 		}, Refreshed, "web waits for api"},
-		{"manual sync", "", func(w *world, web *argo.App) { requested(w); web.Automated, web.Status.Sync = false, argo.OutOfSync }, Refreshed, "waits for a manual sync"},
+		{"manual sync", "", func(w *world, web *argo.App) {
+			requested(w)
+			web.Automated = false
+			web.Status.Sync = argo.OutOfSync
+		}, Refreshed, "waits for a manual sync"},
 		{"failed sync", "", func(w *world, web *argo.App) { requested(w); web.Status.Last = &argo.Attempt{Phase: "Failed"} }, Refreshed, "ended as Failed"},
 		{"failed comparison", "", func(w *world, web *argo.App) { requested(w); web.Status.Sync = "Unknown" }, Refreshed, "no good comparison"},
 		{"enforced in shadow mode", "", func(w *world, web *argo.App) {
@@ -125,7 +130,7 @@ func TestExplanations(t *testing.T) {
 			if e.Outcome != c.outcome {
 				t.Errorf("outcome %s, want %s", e.Outcome, c.outcome)
 			}
-			contains(t, e.Summary+"\n"+strings.Join(e.Notes, "\n"), c.want)
+			contains(t, fmt.Sprint(e.Now, e.Summary, e.Notes), c.want)
 			shows(t, w, "/explain?app=web&commit="+c.commit, c.want)
 		})
 	}
@@ -148,7 +153,7 @@ func TestClientPrintsASkip(t *testing.T) {
 	w.push("1", "2").Files[0] = "\x1b[2Jclear\n.md"
 	server := httptest.NewServer(w.handler())
 	defer server.Close()
-	e, err := Explain(t.Context(), strings.TrimPrefix(server.URL, "http://"), "web", "2222")
+	e, err := explainWith(t, ClientConfig{Server: strings.TrimPrefix(server.URL, "http://")}, "web", "2222")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -160,7 +165,8 @@ func TestClientPrintsASkip(t *testing.T) {
 		"  inferred > apps/web/kustomization.yaml > lib/kustomization.yaml\n    lib/role.yaml\n")
 
 	w.inputsErr = errors.New("no route to host")
-	if e, err = Explain(t.Context(), server.URL, "web", ""); err != nil || e.Outcome != Skipped || e.Inputs.Error != "no route to host" {
+	e, err = explainWith(t, ClientConfig{Server: server.URL}, "web", "")
+	if err != nil || e.Outcome != Skipped || e.Inputs.Error != "no route to host" {
 		t.Errorf("without Git: %+v, %v", e, err)
 	}
 }
@@ -174,7 +180,7 @@ func TestClientErrors(t *testing.T) {
 		winnow.URL: `knows no app argocd/a\x1b`, other.URL: "admin port", "ftp://127.0.0.1": "not an http",
 		strings.Replace(closed.URL, "//", "//me:"+password+"@", 1): "port-forward",
 	} {
-		if _, err := Explain(t.Context(), server, "a\x1b", ""); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), password) {
+		if _, err := explainWith(t, ClientConfig{Server: server}, "a\x1b", ""); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), password) {
 			t.Errorf("%s: %v, want %q", server, err, want)
 		}
 	}

@@ -3,6 +3,7 @@ package status
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/argocd-winnow/winnow/internal/journal"
 	"github.com/argocd-winnow/winnow/internal/order"
@@ -15,7 +16,7 @@ type Graph struct {
 	Cycles []string `json:"cycles"`
 	// Nodes are in the order of a rollout.
 	Nodes List[Node] `json:"nodes"`
-	// Picture is nil when there is too much to draw.
+	// Picture is nil when there is nothing to draw.
 	Picture *picture `json:"-"`
 }
 
@@ -25,15 +26,22 @@ type Node struct {
 	ID   int    `json:"id"`
 	Name string `json:"name"`
 	// App is empty for a group.
-	App       string      `json:"app,omitempty"`
-	Step      int         `json:"step"`
-	Ordering  order.Level `json:"ordering,omitempty"`
-	Sync      string      `json:"sync,omitempty"`
-	Health    string      `json:"health,omitempty"`
-	DependsOn []Edge      `json:"dependsOn"`
+	App      string      `json:"app,omitempty"`
+	Step     int         `json:"step"`
+	Ordering order.Level `json:"ordering,omitempty"`
+	AppStatus
+	DependsOn []Edge `json:"dependsOn"`
 	// Fault holds the app whatever its dependencies do.
 	Fault *Fault        `json:"fault,omitempty"`
 	Hold  *journal.Hold `json:"hold,omitempty"`
+
+	// members are the apps of a box in the picture that stands for several.
+	members []*Node
+}
+
+// atFault reports whether the trouble starts with this app, and not with one that it waits for.
+func (n *Node) atFault() bool {
+	return n.Fault != nil || n.Blocks > 0 || n.SyncFailed || n.Health == "Degraded"
 }
 
 // Edge names a node that another waits for.
@@ -49,39 +57,56 @@ type Fault struct {
 	Message string       `json:"message"`
 }
 
+// graphView turns the nodes of one graph into those of the API.
+type graphView struct {
+	*request
+	// whole also has the apps that the caller may not see. It alone has the true faults.
+	whole *order.Graph
+	ids   map[*order.Node]int
+}
+
 func (r *request) graph() (*Graph, error) {
-	g := r.cfg.Graph()
-	view := &Graph{Cycles: append([]string{}, g.Cycles...)}
-	ids := make(map[*order.Node]int, len(g.Nodes))
-	for i, n := range g.Nodes {
-		ids[n] = i
+	g := r.cfg.Graph(r.apps)
+	view := &graphView{request: r, whole: g, ids: make(map[*order.Node]int, len(g.Nodes))}
+	if r.viewer != nil {
+		view.whole = r.cfg.Graph(r.viewer.everyApp)
 	}
+	for i, n := range g.Nodes {
+		view.ids[n] = i
+	}
+
+	answer := &Graph{Cycles: append([]string{}, g.Cycles...)}
 	nodes := slices.Clone(g.Nodes)
-	var focus *order.Node
 	if name := r.param("app"); name != "" {
-		s, err := r.find(name)
+		res, err := r.find(name)
 		if err != nil {
 			return nil, err
 		}
-		if view.App, nodes = s.name, nil; s.meta != nil && g.Node(s.meta.Key) != nil {
-			focus = g.Node(s.meta.Key)
-			nodes = around(focus)
+		answer.App = res.name
+		nodes = nil
+		if res.meta != nil && g.Node(res.meta.Key) != nil {
+			nodes = around(g.Node(res.meta.Key))
 		}
 	}
-	convert := func(n *order.Node) Node { return r.node(n, ids) }
-	if drawn := first(nodes, pictureNodes); len(drawn) == len(nodes) || focus != nil {
-		drawn = slices.SortedFunc(slices.Values(drawn), func(a, b *order.Node) int { return ids[a] - ids[b] })
-		view.Picture = draw(cut(drawn, 1, pictureNodes, convert).Items, view.App, len(nodes)-len(drawn))
+	if !wantsJSON(r.Request) {
+		boxes, left := view.sketch(nodes, answer.App)
+		answer.Picture = draw(boxes, answer.App, left)
 	}
-	matches := named(r.param("q"))
-	nodes = slices.DeleteFunc(nodes, func(n *order.Node) bool { return !matches(n.Name) })
+
+	matches := r.named(r.param("q"))
+	nodes = slices.DeleteFunc(nodes, func(n *order.Node) bool {
+		if n.App == nil {
+			return !strings.Contains(strings.ToLower(n.Name), strings.ToLower(r.param("q")))
+		}
+		return !matches(n.App.String())
+	})
 	// A group has the depth of the apps that wait for it, and goes before them.
 	slices.SortStableFunc(nodes, func(a, b *order.Node) int {
 		return cmp.Or(a.Depth-b.Depth, cmp.Compare(appName(a), appName(b)))
 	})
 	var err error
-	view.Nodes, err = paged(r, nodes, convert)
-	return view, err
+	answer.Nodes, err = paged(r, nodes, view.withEdges)
+	return answer, err
 }
 
 func appName(n *order.Node) string {
@@ -91,40 +116,54 @@ func appName(n *order.Node) string {
 	return n.Name
 }
 
-// around lists a node, all that it waits for and all that wait for it, nearest first.
+// around lists a node, all that it waits for and all that wait for it.
 func around(focus *order.Node) []*order.Node {
-	all, seen := []*order.Node{focus}, map[*order.Node]bool{focus: true}
-	step := func(from []*order.Node, next func(*order.Node) []*order.Node) (reached []*order.Node) {
-		for _, n := range from {
-			for _, m := range next(n) {
-				if !seen[m] {
-					seen[m], reached = true, append(reached, m)
+	all := []*order.Node{focus}
+	seen := map[*order.Node]bool{focus: true}
+	reach := func(next func(*order.Node) []*order.Node) {
+		for queue := []*order.Node{focus}; len(queue) > 0; queue = queue[1:] {
+			for _, n := range next(queue[0]) {
+				if !seen[n] {
+					seen[n] = true
+					all = append(all, n)
+					queue = append(queue, n)
 				}
 			}
 		}
-		return reached
 	}
-	for deps, users := all, all; len(deps)+len(users) > 0; {
-		deps = step(deps, func(n *order.Node) []*order.Node { return n.Deps })
-		users = step(users, func(n *order.Node) []*order.Node { return n.Users })
-		all = append(append(all, deps...), users...)
-	}
+	reach(func(n *order.Node) []*order.Node { return n.Deps })
+	reach(func(n *order.Node) []*order.Node { return n.Users })
 	return all
 }
 
-func (r *request) node(n *order.Node, ids map[*order.Node]int) Node {
-	node := Node{ID: ids[n], Name: n.Name, Step: n.Depth + 1, Ordering: n.Level(), DependsOn: make([]Edge, len(n.Deps))}
-	for i, dep := range n.Deps {
-		if node.DependsOn[i] = (Edge{ID: ids[dep], Name: dep.Name}); dep.App != nil {
-			node.DependsOn[i].App = dep.App.String()
+func (v *graphView) node(n *order.Node) Node {
+	node := Node{ID: v.ids[n], Name: n.Name, Step: n.Depth + 1, Ordering: n.Level()}
+	if n.App == nil {
+		return node
+	}
+	node.App = n.App.String()
+	node.AppStatus = v.statusOf(n.App)
+	node.Hold = v.hold(node.App)
+
+	if inWhole := v.whole.Node(n.App.Key); inWhole != nil && inWhole.Fault.Reason != "" {
+		node.Fault = &Fault{Reason: inWhole.Fault.Reason, Message: inWhole.Fault.Text}
+		// The text of a long cycle may be cut short, but still counts its apps.
+		foreignCycle := inWhole.Fault.Reason == order.Cycle && inWhole.Fault.Text != n.Fault.Text
+		if v.viewer != nil && (foreignCycle || v.viewer.namesHidden(node.Fault.Message)) {
+			node.Fault.Message = "it involves " + unseenApp
 		}
 	}
-	if n.App != nil {
-		node.App, node.Sync, node.Health = n.App.String(), n.App.Status.Sync, n.App.Status.Health
-		node.Hold = r.hold(node.App)
-	}
-	if n.Fault != (order.Cause{}) {
-		node.Fault = &Fault{n.Fault.Reason, n.Fault.Text}
+	return node
+}
+
+func (v *graphView) withEdges(n *order.Node) Node {
+	node := v.node(n)
+	node.DependsOn = make([]Edge, len(n.Deps))
+	for i, dep := range n.Deps {
+		node.DependsOn[i] = Edge{ID: v.ids[dep], Name: dep.Name}
+		if dep.App != nil {
+			node.DependsOn[i].App = dep.App.String()
+		}
 	}
 	return node
 }

@@ -60,18 +60,21 @@ func TestGraph(t *testing.T) {
 	shows(t, w, "/graph?app=api", `class="box good focus"`)
 }
 
-func TestLargeGraphIsATable(t *testing.T) {
+func TestLargeGraphKeepsTheAppAtFaultInView(t *testing.T) {
 	w := newWorld("base")
 	for i := range 250 {
 		w.add(fmt.Sprint("app-", i), argo.DependsOnAnnotation, "base")
+		w.add(fmt.Sprint("db-", i))
+		w.add(fmt.Sprint("web-", i), argo.DependsOnAnnotation, fmt.Sprint("db-", i))
 	}
-	for path, boxes := range map[string]int{"/graph": 0, "/graph?app=app-7": 2, "/graph?app=base": pictureNodes} {
+	w.hold("web-99", "web-99 waits for db-99", "db-99")
+	for path, boxes := range map[string]int{"/graph": 2 * stepBoxes, "/graph?app=app-7": 2, "/graph?app=base": 2} {
 		if got := strings.Count(get(w.handler(), path).Body.String(), `<g class="box`); got != boxes {
 			t.Errorf("%s draws %d boxes, want %d", path, got, boxes)
 		}
 	}
-	shows(t, w, "/graph", "too much to draw", "Page 1 of 3")
-	shows(t, w, "/graph?app=base", "The 191 that are furthest away")
+	shows(t, w, "/graph", ">db-99</text>", ">web-99</text>", "Only the table has 482 more apps", "Page 1 of 8")
+	shows(t, w, "/graph?app=base", "250 apps")
 }
 
 func TestBoxesDoNotOverlap(t *testing.T) {
@@ -80,7 +83,8 @@ func TestBoxesDoNotOverlap(t *testing.T) {
 		for i := range nodes {
 			nodes[i].ID = i
 			for _, id := range rapid.SliceOfNDistinct(rapid.IntRange(0, len(nodes)-1), 0, 3, rapid.ID).Draw(t, "deps") {
-				nodes[i].DependsOn, edges = append(nodes[i].DependsOn, Edge{ID: id}), edges+1
+				nodes[i].DependsOn = append(nodes[i].DependsOn, Edge{ID: id})
+				edges++
 			}
 		}
 		p := draw(nodes, "", 0)

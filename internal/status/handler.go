@@ -9,33 +9,65 @@ import (
 	"html/template"
 	"net/http"
 	"strings"
+	"sync"
 
-	"github.com/argocd-winnow/winnow/internal/argo"
-	"github.com/argocd-winnow/winnow/internal/journal"
-	"github.com/argocd-winnow/winnow/internal/repo"
+	"github.com/argocd-winnow/winnow/internal/upstream"
 )
 
 const (
 	apiPrefix = "/api/v1"
+	// PublicPath is where the pages are served beside Argo CD's own, under its root path.
+	PublicPath = "/winnow"
 	// policy allows no script at all, so a name that slipped past the escaping still could not run.
 	policy = "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
 
-type handler struct {
-	cfg   Config
-	mux   *http.ServeMux
-	pages *template.Template
+// Login puts the pages under Argo CD's own login and RBAC.
+type Login struct {
+	// RootPath returns Argo CD's, which may change.
+	RootPath func() string
+	// Permissions asks argocd-server what the sender of a request may get.
+	Permissions func(*http.Request) (*upstream.Permissions, error)
 }
 
-// NewHandler returns the handler of the admin port.
-func NewHandler(cfg Config) http.Handler {
-	h := &handler{cfg: cfg, mux: http.NewServeMux(), pages: parseTemplates(cfg.Namespace)}
+type handler struct {
+	cfg Config
+	// login is nil on the admin port.
+	login *Login
+	mux   *http.ServeMux
+	// templates has a *template.Template for each root path that has been in use.
+	templates sync.Map
+}
+
+// NewHandler returns the handler of the admin port, which shows everything to anyone.
+func NewHandler(cfg Config) http.Handler { return newHandler(cfg, nil) }
+
+// NewPublicHandler returns the handler of [rootpath]/winnow/, which shows each caller only the apps that Argo CD would.
+func NewPublicHandler(cfg Config, login Login) http.Handler {
+	h := newHandler(cfg, &login)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == h.root() {
+			http.Redirect(w, r, h.root()+"/", http.StatusFound)
+			return
+		}
+		// The router would redirect such a path to its clean form, outside the prefix.
+		if strings.Contains(r.URL.EscapedPath(), "//") || strings.Contains(r.URL.EscapedPath(), "/.") {
+			http.NotFound(w, r)
+			return
+		}
+		http.StripPrefix(h.root(), h).ServeHTTP(w, r)
+	})
+}
+
+func newHandler(cfg Config, login *Login) *handler {
+	h := &handler{cfg: cfg, login: login, mux: http.NewServeMux()}
 	route(h, "/{$}", "overview", (*request).overview)
 	route(h, "/pushes", "pushes", (*request).pushes)
 	route(h, "/pushes/{id}", "push", (*request).push)
 	route(h, "/apps", "apps", (*request).appList)
 	route(h, "/apps/{app...}", "app", (*request).app)
 	route(h, "/explain", "explain", (*request).explanation)
+	route(h, "/live", "live", (*request).live)
 	route(h, "/holds", "holds", (*request).holds)
 	route(h, "/graph", "graph", (*request).graph)
 	route(h, "/search", "search", (*request).search)
@@ -43,9 +75,17 @@ func NewHandler(cfg Config) http.Handler {
 		h.mux.HandleFunc("/"+name, func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, web, "web/"+name) })
 	}
 	h.mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
-		h.fail(w, r, refuse(http.StatusNotFound, "there is no such page"))
+		h.fail(w, r, h.bareInfo(), refuse(http.StatusNotFound, "there is no such page"))
 	})
 	return h
+}
+
+// root is what every link starts with.
+func (h *handler) root() string {
+	if h.login == nil {
+		return ""
+	}
+	return h.login.RootPath() + PublicPath
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -56,7 +96,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	header.Set("Cache-Control", "no-store")
 	if r.Method != http.MethodGet && r.Method != http.MethodHead {
 		header.Set("Allow", "GET, HEAD")
-		h.fail(w, r, refuse(http.StatusMethodNotAllowed, "the status page only reads; use GET"))
+		h.fail(w, r, h.bareInfo(), refuse(http.StatusMethodNotAllowed, "the status page only reads; use GET"))
 		return
 	}
 	h.mux.ServeHTTP(w, r)
@@ -65,32 +105,42 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // route serves one view twice: as a page, and as JSON.
 func route[T any](h *handler, pattern, name string, view func(*request) (T, error)) {
 	serve := func(w http.ResponseWriter, r *http.Request) {
-		snapshot, err := h.cfg.Journal(r.Context())
+		req, err := h.newRequest(r)
 		if err != nil {
-			h.fail(w, r, refuse(http.StatusServiceUnavailable, "cannot read the journal: %v", err))
+			h.fail(w, r, h.bareInfo(), err)
 			return
 		}
-		req := &request{Request: r, cfg: &h.cfg, journal: snapshot, keys: map[string]repo.Key{}}
-		req.apps, req.sets = h.cfg.Apps()
-		if value, err := view(req); err != nil {
-			h.fail(w, r, err)
-		} else {
-			h.write(w, r, http.StatusOK, name, value)
+		value, err := view(req)
+		if err != nil {
+			h.fail(w, r, req.info, err)
+			return
 		}
+		h.write(w, r, http.StatusOK, name, frame{Info: req.info, Data: value})
 	}
 	h.mux.HandleFunc(pattern, serve)
 	h.mux.HandleFunc(apiPrefix+strings.Replace(pattern, "{$}", name, 1), serve)
 }
 
-func (h *handler) write(w http.ResponseWriter, r *http.Request, code int, name string, value any) {
+// bareInfo frames a page for a caller who is not known yet.
+func (h *handler) bareInfo() Info {
+	if h.login != nil {
+		return Info{}
+	}
+	return h.cfg.Info()
+}
+
+func wantsJSON(r *http.Request) bool { return strings.HasPrefix(r.URL.Path, "/api/") }
+
+func (h *handler) write(w http.ResponseWriter, r *http.Request, code int, name string, page frame) {
 	var body bytes.Buffer
 	var err error
-	if strings.HasPrefix(r.URL.Path, "/api/") {
+	if wantsJSON(r) {
 		w.Header().Set("Content-Type", "application/json")
-		err = json.NewEncoder(&body).Encode(value)
+		err = json.NewEncoder(&body).Encode(page.Data)
 	} else {
 		w.Header().Set("Content-Type", "text/html; charset=utf-8")
-		err = h.pages.ExecuteTemplate(&body, name+".html", frame{Info: h.cfg.Info(), Data: value, url: r.URL})
+		page.url = r.URL
+		err = h.pages().ExecuteTemplate(&body, name+".html", page)
 	}
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
@@ -98,6 +148,15 @@ func (h *handler) write(w http.ResponseWriter, r *http.Request, code int, name s
 	}
 	w.WriteHeader(code)
 	_, _ = body.WriteTo(w)
+}
+
+func (h *handler) pages() *template.Template {
+	root := h.root()
+	pages, found := h.templates.Load(root)
+	if !found {
+		pages, _ = h.templates.LoadOrStore(root, parseTemplates(h.cfg.Namespace, root))
+	}
+	return pages.(*template.Template)
 }
 
 // Error is the body of every answer other than 200.
@@ -108,45 +167,20 @@ type Error struct {
 
 func (e *Error) Error() string { return e.Message }
 
+// NeedsLogin reports whether logging in to Argo CD would help.
+func (e *Error) NeedsLogin() bool { return e.code == http.StatusUnauthorized }
+
 func refuse(code int, format string, args ...any) error {
 	return &Error{Message: fmt.Sprintf(format, args...), code: code}
 }
 
-func (h *handler) fail(w http.ResponseWriter, r *http.Request, err error) {
-	refusal := &Error{Message: err.Error()}
-	errors.As(err, &refusal)
-	h.write(w, r, cmp.Or(refusal.code, http.StatusInternalServerError), "error", refusal)
-}
-
-// request is one request, with the one version of the journal and the apps that answers it.
-type request struct {
-	*http.Request
-	cfg     *Config
-	journal *journal.Snapshot
-	apps    []*argo.App
-	sets    []*argo.AppSet
-	// keys and held are filled on demand, since thousands of apps share a few URLs and most views show no hold.
-	keys map[string]repo.Key
-	held map[string]*journal.Hold
-}
-
-func (r *request) param(name string) string { return strings.TrimSpace(r.URL.Query().Get(name)) }
-
-func (r *request) repoKey(url string) repo.Key {
-	key, ok := r.keys[url]
+func (h *handler) fail(w http.ResponseWriter, r *http.Request, info Info, err error) {
+	refusal, ok := errors.AsType[*Error](err)
 	if !ok {
-		key = repo.KeyOf(url)
-		r.keys[url] = key
+		refusal = &Error{Message: err.Error()}
 	}
-	return key
-}
-
-func (r *request) hold(app string) *journal.Hold {
-	if r.held == nil {
-		r.held = make(map[string]*journal.Hold, len(r.journal.Holds))
-		for i := range r.journal.Holds {
-			r.held[r.journal.Holds[i].App] = &r.journal.Holds[i]
-		}
+	if refusal.NeedsLogin() {
+		w.Header().Set("WWW-Authenticate", `Bearer realm="Argo CD"`)
 	}
-	return r.held[app]
+	h.write(w, r, cmp.Or(refusal.code, http.StatusInternalServerError), "error", frame{Info: info, Data: refusal})
 }

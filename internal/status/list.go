@@ -34,12 +34,19 @@ func paged[S, T any](r *request, all []S, convert func(S) T) (List[T], error) {
 	if err != nil {
 		return List[T]{}, err
 	}
-	return cut(all, page, min(limit, maxLimit), convert), nil
+	limit = min(limit, maxLimit)
+	if !wantsJSON(r.Request) {
+		// A list shrinks while it is being read. A person then wants its last page, and a script an empty one.
+		page = min(page, pageCount(len(all), limit))
+	}
+	return cut(all, page, limit, convert), nil
 }
+
+func pageCount(items, limit int) int { return max((items+limit-1)/limit, 1) }
 
 // cut returns one page, which is empty past the end.
 func cut[S, T any](all []S, page, limit int, convert func(S) T) List[T] {
-	list := List[T]{Paging: Paging{Total: len(all), Page: page, Pages: max((len(all)+limit-1)/limit, 1)}, Items: []T{}}
+	list := List[T]{Paging: Paging{Total: len(all), Page: page, Pages: pageCount(len(all), limit)}, Items: []T{}}
 	if page <= list.Pages {
 		for _, item := range first(all[(page-1)*limit:], limit) {
 			list.Items = append(list.Items, convert(item))
@@ -74,8 +81,18 @@ func filter[T any](all []T, keep func(*T) bool) []T {
 	return kept
 }
 
-// named returns a test for names that hold a text, in any case.
-func named(text string) func(name string) bool {
+// named returns a test for apps whose name, as the pages show it, holds a text in any case.
+// Argo CD's own namespace is not shown, so it counts only for a text with a slash.
+func (r *request) named(text string) func(app string) bool {
 	text = strings.ToLower(text)
-	return func(name string) bool { return text == "" || strings.Contains(strings.ToLower(name), text) }
+	qualified := strings.ContainsAny(text, "/:")
+	return func(app string) bool {
+		if text == "" {
+			return true
+		}
+		if !qualified {
+			app = displayName(app, r.cfg.Namespace)
+		}
+		return strings.Contains(strings.ToLower(app), text)
+	}
 }

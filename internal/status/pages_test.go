@@ -1,6 +1,7 @@
 package status
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,12 +12,14 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/argocd-winnow/winnow/internal/argo"
 	"github.com/argocd-winnow/winnow/internal/inputs"
 	"github.com/argocd-winnow/winnow/internal/journal"
+	"github.com/argocd-winnow/winnow/internal/live"
 )
 
 func TestOverview(t *testing.T) {
@@ -44,8 +47,10 @@ func TestJSONShape(t *testing.T) {
 	id := pushID(w.push("1", "2", "web"))
 	want := `{"id":"` + id + `","time":"2026-03-01T12:01:00.000000123Z","repo":"git.example/org/fleet","ref":"refs/heads/main",` +
 		`"before":"` + commit("1") + `","after":"` + commit("2") + `","trigger":"webhook","evidence":"git","fileCount":2,"firstFile":"README.md",` +
-		`"refreshed":1,"skipped":1,"targets":["main"],"files":["README.md","base/shared.yaml"],"decisions":{"total":2,"page":1,"pages":1,"items":[` +
-		`{"app":"argocd/web","refresh":"normal","reason":"inferred-input-changed","files":["base/shared.yaml"]},{"app":"argocd/api","reason":"inputs-unchanged"}]}}` + "\n"
+		`"refreshed":1,"skipped":1,"progress":{"live":0,"pending":1,"held":0,"failed":0},"targets":["main"],"files":["README.md","base/shared.yaml"],"decisions":{"total":2,"page":1,"pages":1,"items":[` +
+		`{"app":"argocd/web","refresh":"normal","reason":"inferred-input-changed","files":["base/shared.yaml"],` +
+		`"now":{"app":"argocd/web","state":"pending","reason":"awaiting-refresh","message":"Argo CD has yet to compare it with the commit."}},` +
+		`{"app":"argocd/api","reason":"inputs-unchanged"}]}}` + "\n"
 	if diff := cmp.Diff(want, get(w.handler(), "/api/v1/pushes/"+id).Body.String()); diff != "" {
 		t.Error(diff)
 	}
@@ -169,7 +174,8 @@ func TestRefusals(t *testing.T) {
 	w.push("3", "4").After = "2222" + commit("4")[4:]
 	for path, want := range map[string]int{
 		"/nothing": 404, "/pushes/0": 404, "/apps/absent": 404, "/graph?app=absent": 404, "/explain": 400, "/explain?app=web&commit=main": 400,
-		"/explain?app=web&commit=2222": 400, "/apps?page=0": 400, "/apps?limit=x": 400, "/pushes/" + id + "?show=x": 400,
+		"/explain?app=web&commit=2222": 400, "/live?commit=main": 400, "/live?commit=2222222": 501, "/explain?app=web&push=0": 404,
+		"/apps?page=0": 400, "/apps?limit=x": 400, "/pushes/" + id + "?show=x": 400,
 	} {
 		var refusal Error
 		answer := get(w.handler(), apiPrefix+path)
@@ -179,7 +185,8 @@ func TestRefusals(t *testing.T) {
 		shows(t, w, path, refusal.Message)
 	}
 	answer := httptest.NewRecorder()
-	if w.handler().ServeHTTP(answer, httptest.NewRequest(http.MethodPost, "/", nil)); answer.Code != http.StatusMethodNotAllowed {
+	w.handler().ServeHTTP(answer, httptest.NewRequest(http.MethodPost, "/", nil))
+	if answer.Code != http.StatusMethodNotAllowed {
 		t.Errorf("POST: status %d", answer.Code)
 	}
 	w.journalErr = errors.New("Redis went away")
@@ -188,9 +195,17 @@ func TestRefusals(t *testing.T) {
 	}
 }
 
+// nothingLive stands for a Git server that has no commit.
+type nothingLive struct{ insidePush }
+
+func (nothingLive) Wait(_ context.Context, q live.Query, _ time.Duration) (*live.Answer, error) {
+	return &live.Answer{Commit: q.Commit, State: live.Pending}, nil
+}
+
 func TestEveryLinkLeadsToASafePage(t *testing.T) {
 	const markup = `"'><i>?#%&/</i>`
 	w, queue := markedUp(markup)
+	w.commits = nothingLive{}
 	h, link := w.handler(), regexp.MustCompile(`(?:href|src)="([^"]*)"`)
 	for i, roots := 0, len(queue); i < len(queue); i++ {
 		answer := get(h, queue[i])

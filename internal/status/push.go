@@ -11,6 +11,7 @@ import (
 
 	"github.com/argocd-winnow/winnow/internal/decide"
 	"github.com/argocd-winnow/winnow/internal/journal"
+	"github.com/argocd-winnow/winnow/internal/live"
 )
 
 // PushSummary is a judged push without its lists.
@@ -28,10 +29,17 @@ type PushSummary struct {
 	FileCount int              `json:"fileCount"`
 	// FirstFile hints at what the push was about.
 	FirstFile string `json:"firstFile,omitempty"`
-	Refreshed int    `json:"refreshed"`
-	Skipped   int    `json:"skipped"`
-	Shadow    bool   `json:"shadow,omitempty"`
-	Repeat    bool   `json:"repeat,omitempty"`
+	// Refreshed counts the apps for which the push called for a refresh, and Progress says what became of them.
+	Refreshed int         `json:"refreshed"`
+	Skipped   int         `json:"skipped"`
+	Progress  live.Counts `json:"progress,omitzero"`
+	Shadow    bool        `json:"shadow,omitempty"`
+	Repeat    bool        `json:"repeat,omitempty"`
+	Forced    bool        `json:"forced,omitempty"`
+	// Rewritten is set when the ref has since been forced or deleted. The journal then knows no progress.
+	Rewritten bool `json:"rewritten,omitempty"`
+	// JudgedAgain is the id of the record in which Git judged it later.
+	JudgedAgain string `json:"judgedAgain,omitempty"`
 }
 
 // PushDetail is a push with one page of the apps that it concerned.
@@ -42,7 +50,7 @@ type PushDetail struct {
 	Commits    []string `json:"commits,omitempty"`
 	// Files are the first of FileCount.
 	Files []string `json:"files,omitempty"`
-	// Decisions lists the refreshes first, then the skips.
+	// Decisions lists the refreshes first, from failed to live, and then the skips.
 	Decisions List[Decision] `json:"decisions"`
 }
 
@@ -56,6 +64,8 @@ type Decision struct {
 	// Files are changed inputs, and Omitted those that the app's annotation leaves out.
 	Files   []string `json:"files,omitempty"`
 	Omitted []string `json:"omitted,omitempty"`
+	// Now is what has become of a push that changed the app's inputs, when the journal can tell.
+	Now *live.Standing `json:"now,omitempty"`
 }
 
 // pushID rests on the record alone, because a position in the journal shifts and differs between replicas.
@@ -64,32 +74,44 @@ func pushID(p *journal.Push) string {
 	return hex.EncodeToString(sum[:8])
 }
 
-func summarize(p journal.Push) PushSummary {
+func (r *request) pushWithID(id string) (*journal.Push, error) {
+	for _, p := range r.allPushes() {
+		if pushID(p) == id {
+			return p, nil
+		}
+	}
+	return nil, refuse(http.StatusNotFound, "the journal has no push %s; it keeps only the latest", id)
+}
+
+func (r *request) summarize(p *journal.Push) PushSummary {
 	s := PushSummary{
-		ID: pushID(&p), Time: p.Time, Repo: p.Repo, Ref: p.Ref, Before: p.Before, After: p.After,
+		ID: pushID(p), Time: p.Time, Repo: p.Repo, Ref: p.Ref, Before: p.Before, After: p.After,
 		Trigger: p.Trigger, Evidence: p.Evidence, Note: p.Note, FileCount: p.FileCount,
-		Refreshed: p.Refreshed, Skipped: p.Skipped, Shadow: p.Shadow, Repeat: p.Repeat,
+		Refreshed: p.Refreshed, Skipped: p.Skipped, Shadow: p.Shadow, Repeat: p.Repeat, Forced: p.Forced,
 	}
 	if len(p.Files) > 0 {
 		s.FirstFile = p.Files[0]
 	}
+	if again := r.judgedAgain(p); again != nil {
+		s.JudgedAgain = pushID(again)
+	}
 	return s
 }
 
-// ruling pairs an app with its verdict, which is nil for a plain skip.
-type ruling struct {
-	app     string
-	verdict *journal.Verdict
+func (r *request) summarizeWithProgress(p *journal.Push) PushSummary {
+	s := r.summarize(p)
+	l := r.lineageOf(p)
+	s.Progress = r.progress(l)
+	s.Rewritten = l.rewritten && p.After != ""
+	return s
 }
 
-func (u ruling) refreshed() bool { return u.verdict != nil && u.verdict.Type != "" }
-
-func (u ruling) decision() Decision {
-	v := u.verdict
+// decisionOf spells out a verdict, which is nil for a plain skip.
+func decisionOf(app string, v *journal.Verdict) Decision {
 	if v == nil {
-		return Decision{App: u.app, Reason: string(decide.Unchanged)}
+		return Decision{App: app, Reason: string(decide.Unchanged)}
 	}
-	return Decision{App: u.app, Refresh: v.Type, Reason: v.Reason, Detail: v.Detail, Files: v.Files, Omitted: v.Omitted}
+	return Decision{App: app, Refresh: v.Type, Reason: v.Reason, Detail: v.Detail, Files: v.Files, Omitted: v.Omitted}
 }
 
 func verdictOn(p *journal.Push, app string) *journal.Verdict {
@@ -101,67 +123,98 @@ func verdictOn(p *journal.Push, app string) *journal.Verdict {
 	return nil
 }
 
-// sameMove reports whether two records are about one move of a ref. A repository
-// that is read under several URLs or credentials has a record for each.
-func sameMove(a, b *journal.Push) bool {
-	return a.Repo == b.Repo && a.Ref == b.Ref && a.Before == b.Before && a.After == b.After
+func (r *request) pushes() (List[PushSummary], error) {
+	return paged(r, r.allPushes(), r.summarizeWithProgress)
 }
-
-func (r *request) pushes() (List[PushSummary], error) { return paged(r, r.journal.Pushes, summarize) }
 
 func (r *request) push() (*PushDetail, error) {
-	id, show := r.PathValue("id"), r.param("show")
-	if show != "" && show != "refreshed" && show != "skipped" {
-		return nil, refuse(http.StatusBadRequest, "show is refreshed or skipped, not %q", show)
+	shown, err := decisionFilter(r.param("show"))
+	if err != nil {
+		return nil, err
 	}
-	i := slices.IndexFunc(r.journal.Pushes, func(p journal.Push) bool { return pushID(&p) == id })
-	if i < 0 {
-		return nil, refuse(http.StatusNotFound, "the journal has no push %s; it keeps only the latest", id)
+	p, err := r.pushWithID(r.PathValue("id"))
+	if err != nil {
+		return nil, err
 	}
-	p, matches := &r.journal.Pushes[i], named(r.param("q"))
-	decisions, err := paged(r, filter(r.rulings(p), func(u *ruling) bool {
-		return (show == "" || u.refreshed() == (show == "refreshed")) && matches(u.app)
-	}), ruling.decision)
-	return &PushDetail{
-		PushSummary: summarize(*p), Targets: append([]string{}, p.Targets...),
-		Deliveries: p.Deliveries, Commits: p.Commits, Files: p.Files, Decisions: decisions,
-	}, err
+
+	matches := r.named(r.param("q"))
+	detail := &PushDetail{
+		PushSummary: r.summarizeWithProgress(p),
+		Targets:     append([]string{}, p.Targets...),
+		Deliveries:  p.Deliveries,
+		Commits:     p.Commits,
+		Files:       p.Files,
+	}
+	all := slices.Concat(r.recordedDecisions(p), r.plainSkips(p))
+	detail.Decisions, err = paged(r, filter(all, func(d *Decision) bool { return shown(d) && matches(d.App) }), same)
+	return detail, err
 }
 
-// rulings lists the apps of a push. The journal names no plain skip, so those
-// are worked out from the apps that follow the ref now.
-func (r *request) rulings(p *journal.Push) []ruling {
-	var all []ruling
-	listed := map[string]bool{}
-	for i := range r.journal.Pushes {
-		other := &r.journal.Pushes[i]
-		if other != p && (!sameMove(p, other) || other.Repeat != p.Repeat) {
+func decisionFilter(show string) (func(*Decision) bool, error) {
+	switch state := live.State(show); {
+	case show == "":
+		return func(*Decision) bool { return true }, nil
+	case show == "refreshed" || show == "skipped":
+		return func(d *Decision) bool { return (d.Refresh != "") == (show == "refreshed") }, nil
+	case slices.Contains(live.ByUrgency(), state):
+		return func(d *Decision) bool { return d.Refresh != "" && d.Now != nil && d.Now.State == state }, nil
+	}
+	return nil, refuse(http.StatusBadRequest, "show is refreshed, skipped, live, pending, held or failed, not %q", show)
+}
+
+func (r *request) recordedDecisions(p *journal.Push) []Decision {
+	var all []Decision
+	l := r.lineageOf(p)
+	for i := range p.Verdicts {
+		verdict := &p.Verdicts[i]
+		for _, app := range verdict.Apps {
+			d := decisionOf(app, verdict)
+			d.Now = r.standing(l, r.lookUpName(app), verdict)
+			all = append(all, d)
+		}
+	}
+
+	states := live.ByUrgency()
+	rank := func(d Decision) int {
+		switch {
+		case d.Refresh == "":
+			return len(states) + 1
+		case d.Now == nil:
+			return len(states)
+		}
+		return slices.Index(states, d.Now.State)
+	}
+	slices.SortFunc(all, func(a, b Decision) int { return cmp.Or(rank(a)-rank(b), cmp.Compare(a.App, b.App)) })
+	return all
+}
+
+// plainSkips works out the apps that a push left alone, which the journal only counts, from those that follow the ref now.
+func (r *request) plainSkips(p *journal.Push) []Decision {
+	if p.Skipped == 0 {
+		return nil
+	}
+	excluded := map[string]bool{}
+	for _, other := range r.allPushes() {
+		if r.move(other) != r.move(p) || other.Repeat != p.Repeat {
 			continue
 		}
-		for j := range other.Verdicts {
-			for _, app := range other.Verdicts[j].Apps {
-				if listed[app] = true; other == p {
-					all = append(all, ruling{app, &p.Verdicts[j]})
-				}
+		for _, verdict := range other.Verdicts {
+			for _, app := range verdict.Apps {
+				excluded[app] = true
 			}
 		}
 	}
-	slices.SortFunc(all, func(a, b ruling) int {
-		switch {
-		case a.refreshed() == b.refreshed():
-			return cmp.Compare(a.app, b.app)
-		case a.refreshed():
-			return -1
+	for i := range r.journal.Events {
+		if e := &r.journal.Events[i]; e.Kind == journal.RefChanged && e.Time.After(p.Time) {
+			excluded[e.App] = true
 		}
-		return 1
-	})
-	if p.Skipped == 0 {
-		return all
 	}
+
+	var skips []Decision
 	for _, app := range r.apps {
-		if s := r.ofApp(app); !listed[s.name] && s.follows(p) && !s.newerThan(p) {
-			all = append(all, ruling{app: s.name})
+		if res := r.ofApp(app); !excluded[res.name] && res.follows(p) && !res.newerThan(p) {
+			skips = append(skips, decisionOf(res.name, nil))
 		}
 	}
-	return all
+	return skips
 }

@@ -28,6 +28,10 @@ func meaning(reason decide.Reason) string {
 		return "it has " + argo.PathsAnnotation + ": always"
 	case decide.InvalidAnnotation:
 		return "a path annotation cannot be read"
+	case decide.LastAttemptFailed:
+		return "its last comparison or sync failed, so every commit counts"
+	case decide.ExternalGenerator:
+		return "it has a pull-request, SCM or plugin generator, and a ref that its apps follow moved"
 	case decide.NotSure:
 		return "winnow cannot list all of its inputs"
 	case decide.NewRef:
@@ -67,7 +71,7 @@ func aside(text string) string {
 
 func describePush(p *journal.Push) string {
 	if p.After == "" {
-		return fmt.Sprintf("the deletion of %s, at %s", refName(p.Ref), stamp(p.Time))
+		return fmt.Sprintf("the one to %s that named no commit, at %s", refName(p.Ref), stamp(p.Time))
 	}
 	return fmt.Sprintf("%s, at %s", humanize.Commit(p.After), stamp(p.Time))
 }

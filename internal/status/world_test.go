@@ -31,6 +31,8 @@ type world struct {
 	sets                  []*argo.AppSet
 	info                  Info
 	journalErr, inputsErr error
+	commits               Commits
+	notReused             string
 }
 
 func at(minute int) time.Time { return time.Date(2026, 3, 1, 12, minute, 0, 123, time.UTC) }
@@ -57,7 +59,7 @@ func (w *world) add(name string, annotations ...string) *argo.App {
 		Project: "default", Automated: pairs[argo.SyncAnnotation] == "",
 		Destination: argo.Destination{Server: "https://prod.example"},
 		Sources:     []argo.Source{{RepoURL: "https://bot:" + password + "@git.example/org/fleet.git", Path: "apps/" + name, TargetRevision: "main"}},
-		Status:      argo.Status{Sync: argo.Synced, Health: argo.Healthy, Revisions: []string{commit("0")}},
+		Status:      argo.Status{Sync: argo.Synced, Health: argo.Healthy, Current: true, Resources: 1, Revisions: []string{commit("0")}},
 	}
 	w.apps = append(w.apps, app)
 	return app
@@ -88,8 +90,20 @@ func (w *world) event(app string, kind journal.Kind, commit, message string) *jo
 	return &w.Events[0]
 }
 
-func (w *world) hold(app, message string) {
-	w.Holds = append(w.Holds, journal.Hold{App: "argocd/" + app, Since: at(40 - len(w.Holds)), What: "sync", Reason: string(order.Waiting), Message: message})
+func (w *world) hold(app, message string, chain ...string) *journal.Hold {
+	hold := journal.Hold{App: "argocd/" + app, Since: at(40 - len(w.Holds)), What: "sync", Reason: string(order.Waiting), Message: message}
+	for _, name := range chain {
+		hold.Chain = append(hold.Chain, "argocd/"+name)
+	}
+	w.Holds = append(w.Holds, hold)
+	return &w.Holds[len(w.Holds)-1]
+}
+
+// synced has an app deploy a digit's commit.
+func synced(app *argo.App, digit string) {
+	app.Status.Revisions = []string{commit(digit)}
+	app.Status.ReconciledAt = at(51)
+	app.Status.Last = &argo.Attempt{Phase: argo.Succeeded, Revisions: app.Status.Revisions, SameSources: true, FinishedAt: at(50)}
 }
 
 func (w *world) inputs(_ context.Context, app *argo.App) ([]SourceInputs, error) {
@@ -103,18 +117,33 @@ func (w *world) inputs(_ context.Context, app *argo.App) ([]SourceInputs, error)
 	return []SourceInputs{in}, w.inputsErr
 }
 
-func (w *world) handler() http.Handler {
+func (w *world) handler() http.Handler { return NewHandler(w.config()) }
+
+func (w *world) config() Config {
 	slices.SortFunc(w.apps, func(a, b *argo.App) int { return a.Compare(b.Key) })
-	return NewHandler(Config{
+	return Config{
 		Journal: func(context.Context) (*journal.Snapshot, error) { return &w.Snapshot, w.journalErr },
 		Apps:    func() ([]*argo.App, []*argo.AppSet) { return w.apps, w.sets },
-		Graph: func() *order.Graph {
-			return order.Build(w.apps, order.Rules{
+		Graph: func(apps []*argo.App) *order.Graph {
+			return order.Build(apps, order.Rules{
 				Cluster: func(d argo.Destination) string { return d.Server }, Allows: func(_, _ string) bool { return true }, Namespace: "argocd",
 			})
 		},
-		Inputs: w.inputs, Info: func() Info { return w.info }, Namespace: "argocd",
-	})
+		Inputs:       w.inputs,
+		Commits:      w.commits,
+		WhyNotReused: func(context.Context, *argo.App) string { return w.notReused },
+		Reused:       func(context.Context) (int64, bool) { return 1234, w.notReused != "" },
+		Info:         func() Info { return w.info },
+		Namespace:    "argocd",
+	}
+}
+
+func explainWith(t *testing.T, cfg ClientConfig, app, commit string) (*Explanation, error) {
+	client, err := NewClient(cfg)
+	if err != nil {
+		return nil, err
+	}
+	return client.Explain(t.Context(), app, commit)
 }
 
 func get(h http.Handler, path string) *httptest.ResponseRecorder {
@@ -158,7 +187,9 @@ func markedUp(markup string) (*world, []string) {
 		app.Sources[0].TargetRevision, app.Sources[0].Path = "branch"+markup, "dir"+markup
 	}
 	p := w.push("1", "2", "argocd/"+name)
-	p.Ref, p.Targets, p.Deliveries = "refs/heads/branch"+markup, []string{"branch" + markup}, []string{"delivery" + markup}
+	p.Ref = "refs/heads/branch" + markup
+	p.Targets = []string{"branch" + markup}
+	p.Deliveries = []string{"delivery" + markup}
 	p.Files[0], p.Verdicts[0].Files[0] = "file"+markup, "file"+markup
 	w.Deliveries = []journal.Delivery{{ID: "delivery" + markup, Repo: fleet, Ref: p.Ref, After: p.After}}
 	w.event(name, journal.NarrowAnnotation, p.After, "event"+markup)
