@@ -194,7 +194,11 @@ func (s *Session) Lacking(ctx context.Context, commits []string) ([]string, erro
 	if CauseOf(err) == Damaged {
 		s.damaged = true
 	}
-	return s.store.notKnownAbsent(lacking), err
+	lacking = s.store.notKnownAbsent(lacking)
+	if len(lacking) > 0 {
+		s.stopReading() // The caller may now wait for another session to fetch them, which needs a turn too.
+	}
+	return lacking, err
 }
 
 // lacking returns the commits that the mirror does not have, and promises the others.

@@ -174,6 +174,7 @@ func (s *Session) drop() {
 // Close ends the session.
 func (s *Session) Close(context.Context) {
 	s.stopReading()
+	s.trees = treeCache{}
 	if s.damaged {
 		s.drop()
 	}

@@ -42,9 +42,11 @@ type tidyState struct {
 
 func (t *tidyState) underWay() bool { return t.copying || t.obsolete != nil }
 
-// Tidy bounds a mirror by the commits that apps still need. Call it with no session open,
-// after acting on what was read. It calls needed only now and then, and works in the background.
-func (p *Pool) Tidy(remote Remote, needed func() []string) {
+// Tidy bounds the mirror by the commits that apps still need. Call it after Close, once what
+// was read has been acted on. It calls needed only now and then, and works in the background.
+func (s *Session) Tidy(needed func() []string) { s.pool.tidy(s.remote, needed) }
+
+func (p *Pool) tidy(remote Remote, needed func() []string) {
 	st := p.store(remote)
 	st.mu.Lock()
 	st.tidy.asked = time.Now()

@@ -19,7 +19,7 @@ import (
 // push fetches the tip as a sweep does, and tidies after it.
 func (f *fixture) push(needed ...string) {
 	must(f.sync(nil, func(_ *Session, tip string) { needed = append(needed, tip) }))
-	f.pool.Tidy(f.remote, func() []string { return needed })
+	f.pool.tidy(f.remote, func() []string { return needed })
 	f.pool.tasks.Wait()
 }
 
@@ -74,7 +74,7 @@ func TestTidyingTakesNothingFromAnOpenSession(t *testing.T) {
 		must(s, s.startReading(t.Context()))
 		blockers = append(blockers, s)
 	}
-	f.pool.Tidy(f.remote, func() []string { return []string{tip} })
+	f.pool.tidy(f.remote, func() []string { return []string{tip} })
 	f.expectOneChange()
 	page := must(f.pool.OpenAs(t.Context(), f.remote, Page))
 	must(page.Fetch(t.Context(), nil, []string{old}))

@@ -9,19 +9,26 @@ import (
 	"github.com/argocd-winnow/winnow/internal/decide"
 	"github.com/argocd-winnow/winnow/internal/humanize"
 	"github.com/argocd-winnow/winnow/internal/mirror"
+	"github.com/argocd-winnow/winnow/internal/repo"
 )
 
 // commitPair is two commits to compare.
 type commitPair struct{ from, to string }
 
-// diffCommits compares two commits that have been fetched, unless the server has said that it has no such commit.
-func diffCommits(ctx context.Context, git Session, pair commitPair, absent []string) (*decide.Diff, error) {
+// differ compares commits that have been fetched, or that the server has said it does not have.
+type differ struct {
+	git    Session
+	absent map[string]bool
+}
+
+// diff compares two commits within a scope, or everywhere if that is nil.
+func (d differ) diff(ctx context.Context, pair commitPair, scope *decide.Scope) (*decide.Diff, error) {
 	for _, commit := range []string{pair.from, pair.to} {
-		if commit == "" || slices.Contains(absent, commit) {
+		if commit == "" || d.absent[commit] {
 			return decide.Unknown(decide.UnknownCommit, "the server does not give commit "+humanize.Commit(commit)), nil
 		}
 	}
-	changes, err := git.Diff(ctx, pair.from, pair.to)
+	changes, err := d.changes(ctx, pair, scope)
 	if errors.Is(err, mirror.ErrTooLarge) {
 		return decide.Unknown(decide.UnknownCommit, err.Error()), nil
 	}
@@ -31,13 +38,33 @@ func diffCommits(ctx context.Context, git Session, pair commitPair, absent []str
 	return decide.Changed(changes), nil
 }
 
-// diffBatch gathers the checks that need a diff other than a ref's own. Apps at
-// the same commit share one diff, and only one is in memory at a time.
-type diffBatch map[commitPair][]func(*decide.Diff)
+func (d differ) changes(ctx context.Context, pair commitPair, scope *decide.Scope) ([]repo.Change, error) {
+	if scope != nil {
+		changes, err := d.git.DiffAt(ctx, pair.from, pair.to, scope.Places())
+		if err != nil || scope.Suffices(changes) {
+			return changes, err
+		}
+	}
+	return d.git.Diff(ctx, pair.from, pair.to)
+}
 
-func (b diffBatch) add(from, to string, check func(*decide.Diff)) {
+// diffBatch gathers the checks that need a diff other than a ref's own. Apps at the same commit
+// share one. It covers only their inputs, so an app that is far behind costs no more than another.
+type diffBatch map[commitPair]*pairChecks
+
+type pairChecks struct {
+	scope  decide.Scope
+	checks []func(*decide.Diff)
+}
+
+// add adds a check of a source's inputs.
+func (b diffBatch) add(from, to string, f *finding, check func(*decide.Diff)) {
 	pair := commitPair{from: from, to: to}
-	b[pair] = append(b[pair], check)
+	if b[pair] == nil {
+		b[pair] = &pairChecks{}
+	}
+	b[pair].scope.Add(f.currentInputs())
+	b[pair].checks = append(b[pair].checks, check)
 }
 
 // run fetches all of the batch's commits at once, and makes each check.
@@ -55,15 +82,16 @@ func (b diffBatch) run(ctx context.Context, git Session, moves refMoves, tips ma
 			known[commitPair{from: move.from.tip, to: move.to.tip}] = move.diff
 		}
 	}
-	for pair, checks := range b {
+	differ := differ{git: git, absent: setOf(absent)}
+	for pair, wanted := range b {
 		diff := known[pair]
 		if diff == nil {
-			diff, err = diffCommits(ctx, git, pair, absent)
+			diff, err = differ.diff(ctx, pair, &wanted.scope)
 			if err != nil {
 				return err
 			}
 		}
-		for _, check := range checks {
+		for _, check := range wanted.checks {
 			check(diff)
 		}
 	}

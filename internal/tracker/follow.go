@@ -8,42 +8,67 @@ import (
 
 	"github.com/argocd-winnow/winnow/internal/infer"
 	"github.com/argocd-winnow/winnow/internal/journal"
+	"github.com/argocd-winnow/winnow/internal/mirror"
 )
 
 var errDamaged = errors.New("the mirror is damaged")
 
+// follower is what one remote's goroutine keeps from sweep to sweep.
+type follower struct {
+	tracker    *Tracker
+	cache      *infer.Cache
+	background backgroundFetch
+	// session is that of the last sweep, if it had one. It is closed.
+	session Session
+}
+
 // follow sweeps one remote whenever there is cause to, until ctx ends.
 func (t *Tracker) follow(ctx context.Context, r *remote) {
-	cache := infer.NewCache()
+	f := &follower{tracker: t, cache: infer.NewCache(), background: backgroundFetch{open: t.cfg.Open}}
+	defer f.background.finish()
 	pace := newSweepPace(t.cfg.Poll)
 	trigger := journal.CatchUp
 	for ctx.Err() == nil {
 		snap := t.takeSnapshot(r, trigger)
-		result, err := t.sweepMirror(ctx, cache, snap)
+		result, err := f.sweepMirror(ctx, snap)
 		if errors.Is(err, errDamaged) {
 			t.cfg.Journal.Log.Warn("fetching a damaged mirror anew", "repo", r.key)
-			result, err = t.sweepMirror(ctx, cache, snap)
+			result, err = f.sweepMirror(ctx, snap)
 		}
 		if ctx.Err() != nil {
 			return
 		}
 		outcome := t.endSweep(snap, result, err)
-		trigger = pace.wait(ctx, r.wake, snap, outcome)
+		// Only now: the verdict has not waited for it, and the cursors say what is needed.
+		if err == nil && f.session != nil {
+			f.session.Tidy(func() []string { return t.neededCommits(r) })
+		}
+		f.session = nil
+		trigger = pace.wait(ctx, r.wake, snap, outcome, mirror.RetryAt(err))
 	}
 }
 
 // sweepMirror runs a sweep in a session of its own.
-func (t *Tracker) sweepMirror(ctx context.Context, cache *infer.Cache, snap *snapshot) (*sweepResult, error) {
+func (f *follower) sweepMirror(ctx context.Context, snap *snapshot) (*sweepResult, error) {
 	if snap.trigger == "" && len(snap.sources) == 0 {
 		return &sweepResult{}, nil
 	}
-	git, err := t.cfg.Open(ctx, snap.access)
+	git, err := f.tracker.cfg.Open(ctx, snap.access)
 	if err != nil {
 		return nil, err
 	}
+	f.session = git
 	defer git.Close(ctx)
-	concerned := func(moves refMoves) []sourceSnapshot { return t.snapshotConcerned(snap, moves) }
-	result, err := sweep(ctx, git, cache, snap, concerned)
+	s := sweeper{git: git, cache: f.cache, background: &f.background, snap: snap}
+	s.concerned = func(moves refMoves) []sourceSnapshot { return f.tracker.snapshotConcerned(snap, moves) }
+	if s.pushWaits() {
+		git.Hurry()
+	} else {
+		// A push that comes now waits for this sweep, which may be a poll at the end of a long line.
+		stop := context.AfterFunc(snap.pushed, git.Hurry)
+		defer stop()
+	}
+	result, err := s.sweep(ctx)
 	if git.Damaged() {
 		return nil, errDamaged
 	}
@@ -69,7 +94,9 @@ func (t *Tracker) endSweep(snap *snapshot, result *sweepResult, err error) sweep
 	if !t.tracks(r) {
 		return upToDate
 	}
-	defer t.noteCaughtUp(r)
+	if err != nil || len(result.putOff) == 0 {
+		defer t.noteCaughtUp(r)
+	}
 	defer t.reportHealth(r.key)
 	if err != nil || snap.trigger != "" {
 		t.cfg.Journal.Git(string(r.key), r.ID, err)
@@ -79,6 +106,7 @@ func (t *Tracker) endSweep(snap *snapshot, result *sweepResult, err error) sweep
 		return sweepFailed
 	}
 	t.applySweep(snap, result)
+	t.keepPutOff(snap, result)
 	if snap.trigger != "" {
 		r.stopAwaiting(result.listing)
 		t.outbox.listings = append(t.outbox.listings, RemoteState{ID: r.ID, Listed: snap.clock})
@@ -97,7 +125,7 @@ func (t *Tracker) gitFailed(snap *snapshot, err error) {
 	r := snap.remote
 	wasAvailable := r.failure == ""
 	if wasAvailable {
-		t.cfg.Journal.Log.Error("Git is out of reach; judging pushes on their payloads until it is back", "repo", r.key, "error", err)
+		t.cfg.Journal.Log.Error("Git is out of reach; judging pushes on their payloads until it is back", "repo", r.key, "cause", mirror.CauseOf(err), "error", err)
 	}
 	r.failure = err.Error()
 	t.outbox.listings = append(t.outbox.listings, RemoteState{ID: r.ID, Failure: r.failure})

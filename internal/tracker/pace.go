@@ -30,8 +30,12 @@ func newSweepPace(pollInterval time.Duration) *sweepPace {
 
 // wait returns when the next sweep is due, with its cause to list the refs. That
 // is empty after a wake-up, for which the remote itself has the cause, if any.
-func (p *sweepPace) wait(ctx context.Context, woken <-chan struct{}, last *snapshot, outcome sweepOutcome) journal.Trigger {
+// NotBefore is when a server that has refused or throttled may be asked again.
+func (p *sweepPace) wait(ctx context.Context, woken <-chan struct{}, last *snapshot, outcome sweepOutcome, notBefore time.Time) journal.Trigger {
 	due, trigger := p.schedule(last, outcome)
+	if due.Before(notBefore) {
+		due = notBefore
+	}
 	switch {
 	case outcome == sweepFailed:
 		sleep(ctx, firstRetry)

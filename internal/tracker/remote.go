@@ -2,6 +2,7 @@ package tracker
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/argocd-winnow/winnow/internal/access"
@@ -33,6 +34,9 @@ type remote struct {
 	awaited []announcement
 	// trigger is why the next sweep must list refs, if it must.
 	trigger journal.Trigger
+	// pushed is set when a webhook has come since the last sweep began. Interrupt tells that sweep.
+	pushed    bool
+	interrupt func()
 
 	// behind is set while the catch-up waits for it.
 	behind   bool
@@ -50,6 +54,10 @@ func (r *remote) gitAvailable() bool { return r.usesGit() && r.failure == "" }
 func (r *remote) listSoon(trigger journal.Trigger) {
 	if r.trigger == "" || trigger == journal.CatchUp {
 		r.trigger = trigger
+	}
+	if trigger == journal.Webhook {
+		r.pushed = true
+		r.interrupt()
 	}
 	wake(r.wake)
 }
@@ -97,6 +105,7 @@ func (t *Tracker) trackRemote(grant *access.Grant) *remote {
 		appsOnSeveralRefs: map[*object]struct{}{},
 		rechecks:          map[*trackedSource]uint64{},
 		wake:              make(chan struct{}, 1),
+		interrupt:         func() {},
 	}
 	t.remotes[r.ID] = r
 	t.remotesOf[r.key] = append(t.remotesOf[r.key], r)
@@ -154,4 +163,26 @@ func (t *Tracker) reportHealth(key repo.Key) {
 	default:
 		gauge.WithLabelValues(string(key)).Set(1)
 	}
+}
+
+// neededCommits returns those that the remote's apps may yet be judged from, which its mirror keeps.
+func (t *Tracker) neededCommits(r *remote) []string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	needed := map[string]bool{}
+	for _, ref := range r.refs {
+		needed[ref.cursor.tip] = true
+		for s := range ref.sources {
+			needed[s.compared] = true
+			for _, change := range s.changes {
+				needed[change.from] = true
+				needed[change.to] = true
+			}
+			// For an app that is ordered, these are the revisions of its last sync.
+			for _, query := range s.queries {
+				needed[query.from] = true
+			}
+		}
+	}
+	return slices.DeleteFunc(slices.Collect(maps.Keys(needed)), func(commit string) bool { return !repo.IsCommit(commit) })
 }

@@ -84,13 +84,13 @@ func (b diffBatch) addChecks(snap *snapshot, move *refMove, f *finding) {
 		b.addOwnVerdict(f, move, snap.rules.decide)
 	}
 	for _, change := range changesToCheck(f, move) {
-		b.add(change.from, change.to, func(diff *decide.Diff) { f.checkRevisionChange(change, diff, snap.rules.decide) })
+		b.add(change.from, change.to, f, func(diff *decide.Diff) { f.checkRevisionChange(change, diff, snap.rules.decide) })
 	}
 	for _, query := range f.queries {
 		if query.answer != Checking {
 			continue
 		}
-		b.add(query.from, f.compared, func(diff *decide.Diff) {
+		b.add(query.from, f.compared, f, func(diff *decide.Diff) {
 			f.answers = append(f.answers, inputsQuery{from: query.from, answer: inputsChangeIn(f.currentInputs(), diff)})
 		})
 	}
@@ -111,7 +111,7 @@ func (b diffBatch) addOwnVerdict(f *finding, move *refMove, opts decide.Options)
 	case !repo.IsCommit(f.compared):
 		own.Decision = decide.Decision{Type: decide.Normal, Reason: decide.NotCompared}
 	default:
-		b.add(f.compared, tip, func(diff *decide.Diff) {
+		b.add(f.compared, tip, f, func(diff *decide.Diff) {
 			own.Decision = verdictOn(f.app, f.currentInputs(), diff, opts)
 			own.untouched = surelyUntouched(f.currentInputs(), diff)
 			// An app on a range shows the version that it is at, so a new best tag counts whatever its files.
@@ -137,12 +137,19 @@ func mayHideRename(f *finding, move *refMove, opts decide.Options) bool {
 
 // changesToCheck returns the moves in which Argo CD may have passed over a change.
 func changesToCheck(f *finding, move *refMove) []revisionChange {
-	// An app that is first seen at the tip got there from the stored cursor while no leader watched.
-	unwatched := f.firstSweep && f.own != nil && f.compared == move.to.tip
-	if !unwatched || !filteredByArgo(f.inputs) || move.diff == nil || !move.diff.Known() {
-		return f.changes
+	if change, found := unwatchedChange(f.sourceSnapshot, move); found && f.own != nil {
+		return append(slices.Clip(f.changes), change)
 	}
-	return append(slices.Clip(f.changes), revisionChange{from: move.from.tip, to: move.to.tip, supposed: true})
+	return f.changes
+}
+
+// unwatchedChange returns the move of an app that is first seen at the tip: it got there from the stored cursor while no leader watched.
+func unwatchedChange(s *sourceSnapshot, move *refMove) (change revisionChange, found bool) {
+	unwatched := s.firstSweep && s.compared == move.to.tip
+	if !unwatched || !filteredByArgo(s.inputs) || move.diff == nil || !move.diff.Known() {
+		return change, false
+	}
+	return revisionChange{from: move.from.tip, to: move.to.tip, supposed: true}, true
 }
 
 func (f *finding) checkRevisionChange(change revisionChange, diff *decide.Diff, opts decide.Options) {

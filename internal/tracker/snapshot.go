@@ -2,6 +2,7 @@ package tracker
 
 import (
 	"cmp"
+	"context"
 	"time"
 
 	"github.com/argocd-winnow/winnow/internal/argo"
@@ -26,6 +27,8 @@ type snapshot struct {
 	// trigger is why refs are listed; it is empty when the cursors will do.
 	trigger   journal.Trigger
 	announced []announcement
+	// pushed is done once a push waits for the sweep to end: its own, or one that has come since.
+	pushed context.Context
 
 	refs    []refSnapshot
 	sources []sourceSnapshot
@@ -96,6 +99,11 @@ func (t *Tracker) takeSnapshot(r *remote, trigger journal.Trigger) *snapshot {
 	if r.failure != "" {
 		snap.trigger = journal.CatchUp
 	}
+	snap.pushed, r.interrupt = context.WithCancel(context.Background())
+	if r.pushed {
+		r.interrupt()
+	}
+	r.pushed = false
 	r.trigger = ""
 	r.announced = nil
 	r.sweeping = true

@@ -12,14 +12,18 @@ import (
 	"github.com/argocd-winnow/winnow/internal/repo"
 )
 
-// Session is the sole use of one remote's mirror. *mirror.Session documents it.
+// Session is one use of a remote's mirror. *mirror.Session documents it.
 type Session interface {
 	infer.Objects
-	List(ctx context.Context) (repo.Refs, error)
+	ListFollowed(ctx context.Context, targets ...repo.Target) (repo.Refs, error)
 	Fetch(ctx context.Context, tips map[string]string, older []string) (absent []string, err error)
+	Lacking(ctx context.Context, commits []string) ([]string, error)
 	Diff(ctx context.Context, from, to string) ([]repo.Change, error)
+	DiffAt(ctx context.Context, from, to string, places []repo.Place) ([]repo.Change, error)
+	Hurry()
 	Damaged() bool
 	Close(ctx context.Context)
+	Tidy(needed func() []string)
 }
 
 // sweepResult is what Git says about a snapshot.
@@ -28,6 +32,9 @@ type sweepResult struct {
 	listing  repo.Refs
 	moves    refMoves
 	findings []finding
+	// putOff are the sources whose checks were left to the next sweep. Unread of them have no finding at all.
+	putOff []sourceSnapshot
+	unread int
 }
 
 // refMove is a ref's cursor, and where Git says that the ref is now.
@@ -52,6 +59,16 @@ func (m *refMove) pessimisticDiff() *decide.Diff {
 }
 
 type refMoves map[*trackedRef]*refMove
+
+// any reports whether some ref has moved.
+func (moves refMoves) any() bool {
+	for _, move := range moves {
+		if move.moved() {
+			return true
+		}
+	}
+	return false
+}
 
 // finding is what Git says about one source.
 type finding struct {
@@ -80,49 +97,88 @@ func (f *finding) currentInputs() []inputs.SourceInputs {
 	return f.inputs
 }
 
-// sweep asks Git about a snapshot. It changes nothing in the tracker, and what
-// it returns with an error is not to be used. Concerned looks up the further
-// sources that the moves concern, which only the tracker's index can.
-func sweep(ctx context.Context, git Session, cache *infer.Cache, snap *snapshot, concerned func(refMoves) []sourceSnapshot) (*sweepResult, error) {
-	listing, moves, err := findMoves(ctx, git, snap)
+// sweeper is one sweep. It changes nothing in the tracker.
+type sweeper struct {
+	git        Session
+	cache      *infer.Cache
+	background *backgroundFetch
+	snap       *snapshot
+	// concerned looks up the further sources that the moves concern, which only the tracker's index can.
+	concerned func(refMoves) []sourceSnapshot
+
+	moves   refMoves
+	tips    map[string]string
+	touched touchedFolders
+	// commits has the tips that inputs were inferred at.
+	commits map[string]*infer.Commit
+	result  sweepResult
+}
+
+func (s *sweeper) pushWaits() bool { return s.snap.pushed.Err() != nil }
+
+// sweep asks Git about the snapshot.
+func (s *sweeper) sweep(ctx context.Context) (*sweepResult, error) {
+	listing, moves, err := findMoves(ctx, s.git, s.snap)
 	if err != nil {
 		return nil, err
 	}
-	if err := diffMoves(ctx, git, moves, tipsToRead(moves, snap.sources)); err != nil {
+	if err := diffMoves(ctx, s.git, moves, tipsToRead(moves, s.snap.sources)); err != nil {
 		return nil, err
 	}
+	sources := slices.Concat(s.snap.sources, s.concerned(moves))
+	s.result = sweepResult{listing: listing, moves: moves}
+	s.moves = moves
+	s.tips = tipsToRead(moves, sources)
+	s.touched = foldersTouched(s.snap, moves)
+	s.commits = map[string]*infer.Commit{}
 
-	sources := slices.Concat(snap.sources, concerned(moves))
-	findings, err := findOnMoves(ctx, git, cache, snap.rules, moves, sources)
-	if err != nil {
+	// The server can pack the backlog's commits while the inputs are read.
+	if len(sources) > backlogSlice && !s.pushWaits() {
+		if _, err := s.prefetch(ctx, backlogOf(sources)); err != nil {
+			return nil, err
+		}
+	}
+	s.result.findings = s.inferBacklog(ctx, sources)
+	if err := s.inferenceFailure(ctx); err != nil {
 		return nil, err
 	}
+	now, later := s.splitBacklog(s.result.findings)
+	if err := s.check(ctx, now); err != nil {
+		return nil, err
+	}
+	if err := s.checkBacklog(ctx, later); err != nil {
+		return nil, err
+	}
+	return &s.result, nil
+}
 
+// check finds out all about some sources that lies beyond the moves of their refs.
+func (s *sweeper) check(ctx context.Context, findings []*finding) error {
 	batch := diffBatch{}
-	for i := range findings {
-		batch.addChecks(snap, moves[findings[i].ref], &findings[i])
+	for _, f := range findings {
+		batch.addChecks(s.snap, s.moves[f.ref], f)
 	}
-	if err := batch.run(ctx, git, moves, tipsToRead(moves, sources)); err != nil {
-		return nil, err
-	}
-	return &sweepResult{listing: listing, moves: moves, findings: findings}, nil
+	return batch.run(ctx, s.git, s.moves, s.tips)
 }
 
 // findMoves lists the refs, if the snapshot has cause to, and resolves each target.
 func findMoves(ctx context.Context, git Session, snap *snapshot) (repo.Refs, refMoves, error) {
 	moves := refMoves{}
+	var targets []repo.Target
 	for _, ref := range snap.refs {
+		targets = append(targets, ref.target)
 		moves[ref.ref] = &refMove{target: ref.target, from: ref.cursor, to: ref.cursor}
 	}
 	if snap.trigger == "" {
 		return repo.Refs{}, moves, nil
 	}
-	listing, err := git.List(ctx)
+	listing, err := git.ListFollowed(ctx, targets...)
 	if err != nil {
 		return repo.Refs{}, nil, err
 	}
+	resolver := repo.NewResolver(listing)
 	for _, move := range moves {
-		name, tip := move.target.Resolve(listing)
+		name, tip := resolver.Resolve(move.target)
 		move.to = cursor{known: true, name: name, tip: tip}
 	}
 	return listing, moves, nil
@@ -155,6 +211,7 @@ func diffMoves(ctx context.Context, git Session, moves refMoves, tips map[string
 	if err != nil {
 		return err
 	}
+	differ := differ{git: git, absent: setOf(absent)}
 	// HEAD and main make the same move.
 	diffs := map[commitPair]*decide.Diff{}
 	for _, move := range moves {
@@ -168,7 +225,7 @@ func diffMoves(ctx context.Context, git Session, moves refMoves, tips map[string
 		case diffs[pair] != nil:
 			move.diff = diffs[pair]
 		default:
-			move.diff, err = diffCommits(ctx, git, pair, absent)
+			move.diff, err = differ.diff(ctx, pair, nil)
 			if err != nil {
 				return err
 			}
@@ -178,32 +235,32 @@ func diffMoves(ctx context.Context, git Session, moves refMoves, tips map[string
 	return nil
 }
 
-// findOnMoves infers the inputs that may have changed, and says what the move of its ref means for each source.
-func findOnMoves(ctx context.Context, git Session, cache *infer.Cache, r rules, moves refMoves, sources []sourceSnapshot) ([]finding, error) {
-	findings := make([]finding, len(sources))
-	commits := map[string]*infer.Commit{}
-	for i := range sources {
-		f := &findings[i]
-		f.sourceSnapshot = &sources[i]
-		move := moves[f.ref]
-		if tip := move.to.tip; tip != "" && f.mustInfer(move.diff) {
-			if commits[tip] == nil {
-				commits[tip] = infer.At(git, cache, tip, r.infer)
-			}
-			f.inferred = inferAll(ctx, commits[tip], f.app, f.inputs)
+// findOnMove infers a source's inputs if they may have changed, and says what the move of its ref means for it.
+func (s *sweeper) findOnMove(ctx context.Context, source *sourceSnapshot) finding {
+	f := finding{sourceSnapshot: source}
+	move := s.moves[f.ref]
+	if tip := move.to.tip; tip != "" && f.mustInfer(move.diff) {
+		if s.commits[tip] == nil {
+			s.commits[tip] = infer.At(s.git, s.cache, tip, s.snap.rules.infer)
 		}
-		if move.diff != nil {
-			f.onMove = verdictOnMove(f, move.diff, r.decide)
-			f.untouched = surelyUntouched(f.currentInputs(), move.diff)
-		}
+		f.inferred = inferAll(ctx, s.commits[tip], f.app, f.inputs)
 	}
-	for _, commit := range commits {
+	if move.diff != nil {
+		f.onMove = verdictOnMove(&f, move.diff, s.snap.rules.decide)
+		f.untouched = surelyUntouched(f.currentInputs(), move.diff)
+	}
+	return f
+}
+
+// inferenceFailure returns why what was inferred is not to be used, or nil.
+func (s *sweeper) inferenceFailure(ctx context.Context) error {
+	for _, commit := range s.commits {
 		// A file that is too large stays so, and has made its readers not sure. Any other failure may pass.
 		if err := commit.Err(); err != nil && !errors.Is(err, mirror.ErrTooLarge) {
-			return nil, err
+			return err
 		}
 	}
-	return findings, ctx.Err()
+	return ctx.Err()
 }
 
 // mustInfer reports whether a source's inputs must be inferred at the tip. Diff is nil when its ref has not moved.

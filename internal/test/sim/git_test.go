@@ -41,12 +41,18 @@ type git struct {
 	lists     int
 	// badRead makes the next read of a tree fail, and damaged lasts from then until the session is closed.
 	badRead, damaged bool
+	// mirrored has the commits that have been fetched, and backlogLatency is what a fetch of a whole backlog takes.
+	mirrored       map[string]bool
+	backlogLatency time.Duration
+	// diffed counts the changes that diffs have returned.
+	diffed int
 }
 
 func newGit(first files) *git {
 	g := &git{
 		commits: map[string]files{}, trees: map[string][]repo.Entry{}, blobs: map[string]string{}, forgotten: map[string]bool{},
-		refs: repo.Refs{Head: mainRef, Commits: map[string]string{}}, latency: 20 * time.Millisecond,
+		mirrored: map[string]bool{},
+		refs:     repo.Refs{Head: mainRef, Commits: map[string]string{}}, latency: 20 * time.Millisecond,
 	}
 	g.push(0, first)
 	return g
@@ -160,19 +166,55 @@ func (g *git) reach(ctx context.Context) (err error) {
 
 func (g *git) open(context.Context, mirror.Remote) (tracker.Session, error) { return g, nil }
 
-func (g *git) List(ctx context.Context) (refs repo.Refs, err error) {
+func (g *git) ListFollowed(ctx context.Context, targets ...repo.Target) (refs repo.Refs, err error) {
 	g.set(func() {
 		g.lists++
 		refs = repo.Refs{Head: g.refs.Head, Commits: maps.Clone(g.refs.Commits)}
 	})
+	maps.DeleteFunc(refs.Commits, func(name, _ string) bool {
+		followed := slices.ContainsFunc(targets, func(target repo.Target) bool { return target.Follows(name, refs.Head) })
+		return !followed && name != "HEAD" && name != refs.Head
+	})
 	return refs, g.reach(ctx)
 }
 
-func (g *git) Fetch(ctx context.Context, _ map[string]string, older []string) (absent []string, err error) {
+func (g *git) Fetch(ctx context.Context, tips map[string]string, older []string) (absent []string, err error) {
+	var packing time.Duration
+	lacking, _ := g.Lacking(ctx, older)
 	g.set(func() {
 		absent = slices.DeleteFunc(slices.Clone(older), func(id string) bool { return g.commits[id] != nil && !g.forgotten[id] })
+		if len(lacking) > 10 {
+			packing = g.backlogLatency
+		}
 	})
-	return absent, g.reach(ctx)
+	if err := errors.Join(g.reach(ctx), sleep(ctx, packing)); err != nil {
+		return nil, err
+	}
+	g.set(func() {
+		// Those that are absent count too: the mirror remembers the server's answer.
+		for _, id := range slices.AppendSeq(slices.Clone(older), maps.Values(tips)) {
+			g.mirrored[id] = true
+		}
+	})
+	return absent, nil
+}
+
+func (g *git) Lacking(_ context.Context, commits []string) (lacking []string, _ error) {
+	g.set(func() {
+		lacking = slices.DeleteFunc(slices.Clone(commits), func(id string) bool { return g.mirrored[id] })
+	})
+	return lacking, nil
+}
+
+func (*git) Hurry() {}
+
+// Tidy drops all that is not needed, at every chance.
+func (g *git) Tidy(needed func() []string) {
+	keep := map[string]bool{}
+	for _, id := range needed() {
+		keep[id] = true
+	}
+	g.set(func() { maps.DeleteFunc(g.mirrored, func(id string, _ bool) bool { return !keep[id] }) })
 }
 
 func dirsOf(f files) files {
@@ -187,12 +229,28 @@ func dirsOf(f files) files {
 	return dirs
 }
 
-func (g *git) Diff(_ context.Context, from, to string) ([]repo.Change, error) {
+func (g *git) Diff(ctx context.Context, from, to string) ([]repo.Change, error) {
+	return g.DiffAt(ctx, from, to, []repo.Place{{Reach: repo.Descendants}})
+}
+
+func covers(place repo.Place, path string) bool {
+	if strings.HasPrefix(place.Path+"/", path+"/") {
+		return true
+	}
+	rest, under := strings.CutPrefix(path, strings.TrimPrefix(place.Path+"/", "/")+place.Stem)
+	return under && (place.Reach == repo.Descendants || (place.Reach == repo.Children && !strings.Contains(rest, "/")))
+}
+
+func (g *git) DiffAt(_ context.Context, from, to string, places []repo.Place) ([]repo.Change, error) {
 	list := changes(g.at(from), g.at(to))
 	for _, c := range changes(dirsOf(g.at(from)), dirsOf(g.at(to))) {
 		c.Dir = true
 		list = append(list, c)
 	}
+	list = slices.DeleteFunc(list, func(c repo.Change) bool {
+		return !slices.ContainsFunc(places, func(place repo.Place) bool { return covers(place, c.Path) })
+	})
+	g.set(func() { g.diffed += len(list) })
 	return list, nil
 }
 
