@@ -32,30 +32,36 @@ type remote struct {
 }
 
 func (e *exam) remotes() []*remote {
-	byGrant := map[[2]string]*remote{}
-	add := func(url, project string, key argo.Key, target repo.Target) *remote {
-		grant := e.policy.Grant(url, project, key.Namespace)
-		id := [2]string{grant.Remote.ID, grant.Refusal}
-		if byGrant[id] == nil {
-			byGrant[id] = &remote{grant, map[repo.Target][]argo.Key{}, map[repo.Target][]*argo.App{}}
+	type key struct{ id, refusal string }
+	byGrant := map[key]*remote{}
+	add := func(grant *access.Grant, reader argo.Key, target repo.Target) *remote {
+		k := key{id: grant.Remote.ID, refusal: grant.Refusal}
+		if byGrant[k] == nil {
+			byGrant[k] = &remote{Grant: grant, readers: map[repo.Target][]argo.Key{}, annotated: map[repo.Target][]*argo.App{}}
 		}
-		byGrant[id].readers[target] = append(byGrant[id].readers[target], key)
-		return byGrant[id]
+		r := byGrant[k]
+		r.readers[target] = append(r.readers[target], reader)
+		return r
 	}
 	for _, app := range e.apps {
 		for _, i := range app.SourceIndexes() {
-			if source := app.Source(i); source.Tracked() {
-				r, target := add(source.RepoURL, app.Project, app.Key, source.Target()), source.Target()
-				if others := r.annotated[target]; annotated(app, i) && (len(others) == 0 || others[len(others)-1] != app) {
-					r.annotated[target] = append(others, app)
-				}
+			source := app.Source(i)
+			if !source.Tracked() {
+				continue
+			}
+			target := source.Target()
+			r := add(e.policy.Grant(source.RepoURL, app.Project, app.Namespace), app.Key, target)
+			// An app with several sources on one ref is audited once.
+			listed := r.annotated[target]
+			if annotated(app, i) && (len(listed) == 0 || listed[len(listed)-1] != app) {
+				r.annotated[target] = append(listed, app)
 			}
 		}
 	}
 	for _, set := range e.sets {
 		for _, g := range set.Generators {
 			if !g.Floating() && !g.Target().Pinned() {
-				add(g.RepoURL, set.Project, set.Key, g.Target())
+				add(e.policy.GeneratorGrant(g.RepoURL, set.Project, set.Namespace), set.Key, g.Target())
 			}
 		}
 	}
@@ -93,12 +99,16 @@ func (e *exam) checkGit(ctx context.Context) []Finding {
 	if err != nil {
 		return []Finding{Git.found(Unchecked, "no temporary folder: "+err.Error(), "Set TMPDIR to a folder that can be written to.")}
 	}
+	defer pool.Close()
 	remotes := e.remotes()
 	visits := make([]visit, len(remotes))
 	var group errgroup.Group
 	group.SetLimit(remotesAtOnce)
 	for i, r := range remotes {
-		group.Go(func() error { visits[i] = e.visit(ctx, pool, r); return nil })
+		group.Go(func() error {
+			visits[i] = e.visit(ctx, pool, r)
+			return nil
+		})
 	}
 	_ = group.Wait()
 
@@ -106,56 +116,88 @@ func (e *exam) checkGit(ctx context.Context) []Finding {
 	var all audit
 	read := 0
 	for _, v := range visits {
-		found, all.narrow, all.apps = append(found, v.found...), append(all.narrow, v.narrow...), append(all.apps, v.apps...)
-		if v.listed {
+		found = append(found, v.found...)
+		all.narrow = append(all.narrow, v.narrow...)
+		all.apps = append(all.apps, v.apps...)
+		if v.readable {
 			read++
 		}
 	}
 	if read > 0 || len(remotes) == 0 {
-		found = append(found, Git.ok("repositories that answer, counted once for each set of credentials: %d of %d", read, len(remotes)))
+		found = append(found, Git.ok("repositories that can be listed and fetched, counted once for each set of credentials: %d of %d", read, len(remotes)))
 	}
 	return append(found, e.judgeAudit(all)...)
 }
 
 // visit is what one remote gave.
 type visit struct {
-	listed bool
-	found  []Finding
+	readable bool
+	found    []Finding
 	audit
 }
 
+// visit lists a remote and fetches from it, as serve does. A server may allow the first and not the second.
 func (e *exam) visit(ctx context.Context, pool *mirror.Pool, r *remote) (v visit) {
-	name, readers := repo.KeyOf(r.Remote.URL), names(slices.Collect(maps.Values(r.readers))...)
+	name := repo.KeyOf(r.Remote.URL)
+	readers := names(slices.Collect(maps.Values(r.readers))...)
 	if r.Refusal != "" {
 		return visit{found: []Finding{Git.found(Warning, fmt.Sprintf("%s is not read: %s", name, r.Refusal), "Change the AppProject or the apps; Argo CD refuses them too.", readers...)}}
 	}
+	fail := func(what string, err error) visit {
+		message := fmt.Sprintf("%s %s (%s): %s", name, what, mirror.CauseOf(err), oneLine(err))
+		return visit{found: append(v.found, Git.found(Failure, message, e.gitCure(err), readers...))}
+	}
 	session, err := pool.Open(ctx, r.Remote)
-	var refs repo.Refs
-	if err == nil {
-		defer session.Close(ctx)
-		refs, err = session.List(ctx)
-	}
 	if err != nil {
-		fix := "Check its repository Secret, argocd-ssh-known-hosts-cm or argocd-tls-certs-cm, and that winnow's pod may connect to it."
-		if !e.InPod {
-			fix += " If only the cluster can reach it, run doctor in winnow's pod."
-		}
-		return visit{found: []Finding{Git.found(Failure, fmt.Sprintf("%s cannot be read: %s", name, oneLine(err)), fix, readers...)}}
+		return fail("cannot be read", err)
 	}
-	v.listed = true
-	for _, target := range slices.SortedFunc(maps.Keys(r.readers), func(a, b repo.Target) int { return cmp.Compare(a.String(), b.String()) }) {
-		switch ref, tip := target.Resolve(refs); {
-		case tip == "" && target.MayBeCommit():
-		case tip == "":
-			v.found = append(v.found, Git.found(Warning, fmt.Sprintf("%s has no ref for %s", name, target), "Push that ref, or correct the targetRevision.", names(r.readers[target])...))
-		case len(r.annotated[target]) > 0:
-			if err := e.audit(ctx, session, r, target, ref, tip, &v.audit); err != nil {
-				v.found = append(v.found, Git.found(Failure, fmt.Sprintf("%s lists %s, but its files cannot be read: %s", name, target, oneLine(err)),
-					"Check that the credentials may fetch, and that --git-timeout and the temporary folder suffice.", names(r.readers[target])...))
+	defer session.Close(ctx)
+	targets := slices.SortedFunc(maps.Keys(r.readers), func(a, b repo.Target) int { return cmp.Compare(a.String(), b.String()) })
+	refs, err := session.ListFollowed(ctx, targets...)
+	if err != nil {
+		return fail("cannot be read", err)
+	}
+
+	resolver := repo.NewResolver(refs)
+	fetched := false
+	for _, target := range targets {
+		ref, tip := resolver.Resolve(target)
+		if tip == "" {
+			if !target.MayBeCommit() {
+				v.found = append(v.found, Git.found(Warning, fmt.Sprintf("%s has no ref for %s", name, target), "Push that ref, or correct the targetRevision.", names(r.readers[target])...))
 			}
+			continue
 		}
+		// One fetch shows that the server gives files. Only the audit needs those of every ref.
+		if len(r.annotated[target]) > 0 {
+			err = e.audit(ctx, session, r, target, ref, tip, &v.audit)
+		} else if !fetched {
+			_, err = session.Fetch(ctx, map[string]string{ref: tip}, nil)
+		}
+		if err != nil {
+			return fail(fmt.Sprintf("lists %s, but its files cannot be read", target), err)
+		}
+		fetched = true
 	}
+	v.readable = true
 	return v
+}
+
+func (e *exam) gitCure(err error) string {
+	switch mirror.CauseOf(err) {
+	case mirror.Refused:
+		return "Check the URL, and that the credentials in its repository Secret or credential template are current and may read it."
+	case mirror.Throttled:
+		return "Run doctor again later. If it lasts, raise --poll-interval or the server's rate limit."
+	case mirror.Unsupported:
+		return "Correct what the message names. Until then its pushes are judged on their payloads."
+	}
+	cure := "Check that the server is up, that winnow's pod may connect to it, argocd-ssh-known-hosts-cm or argocd-tls-certs-cm, " +
+		"and that --git-timeout and the temporary folder suffice."
+	if !e.InPod {
+		cure += " If only the cluster can reach it, run doctor in winnow's pod."
+	}
+	return cure
 }
 
 func oneLine(err error) string { return strings.Join(strings.Fields(err.Error()), " ") }
