@@ -35,6 +35,12 @@ func (s *Scope) Add(all []inputs.SourceInputs) {
 	}
 }
 
+// AddFolder widens the scope to all that is in a folder.
+func (s *Scope) AddFolder(folder string) {
+	path, _ := inputs.Join("", folder)
+	s.places = append(s.places, repo.Place{Path: path, Reach: repo.Descendants})
+}
+
 func (s *Scope) addSet(set *inputs.Set) {
 	if set == nil || s.seen[set.ID()] {
 		return

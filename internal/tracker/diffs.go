@@ -64,6 +64,10 @@ func (b diffBatch) add(from, to string, f *finding, check func(*decide.Diff)) {
 		b[pair] = &pairChecks{}
 	}
 	b[pair].scope.Add(f.currentInputs())
+	if whyNotSure(f.currentInputs()) != "" {
+		// Whatever else it reads, a change in its own folder is a known one.
+		b[pair].scope.AddFolder(f.app.Source(f.index).Path)
+	}
 	b[pair].checks = append(b[pair].checks, check)
 }
 
