@@ -21,14 +21,22 @@ import (
 	"github.com/argocd-winnow/winnow/internal/webhook"
 )
 
-// samples lists real payloads that lie beside the checkout, a folder for each provider.
-func samples(t *testing.T, pattern string) []string {
-	t.Helper()
-	files, err := filepath.Glob(filepath.Join("..", "..", "..", "shared", "payloads", pattern))
-	if err != nil || len(files) == 0 {
-		t.Skip("no sample payloads beside the checkout")
+// eachSample runs a test on the project's own payloads, and on the public ones if they lie beside the checkout.
+func eachSample(t *testing.T, pattern string, test func(t *testing.T, file string)) {
+	for name, dir := range map[string]string{"own": "../../testdata/payloads", "public": "../../../shared/payloads"} {
+		t.Run(name, func(t *testing.T) {
+			files, _ := filepath.Glob(filepath.Join(dir, pattern))
+			if len(files) == 0 && name == "public" {
+				t.Skip("there is no ../shared/payloads beside the checkout")
+			}
+			if len(files) == 0 {
+				t.Fatalf("no %s in %s", pattern, dir)
+			}
+			for _, file := range files {
+				t.Run(strings.TrimPrefix(file, dir+"/"), func(t *testing.T) { test(t, file) })
+			}
+		})
 	}
-	return files
 }
 
 func read(t *testing.T, file string) string {
@@ -79,7 +87,7 @@ func libraryReading(t *testing.T, provider, body string) (r reading, request sen
 			r.Paths = slices.Concat(r.Paths, c.Added, c.Modified, c.Removed)
 		}
 		return r, raw(body, "X-GitHub-Event", "push")
-	case "gitea", "gogs":
+	case "gitea", "forgejo", "gogs":
 		p := decode[gitea.PushPayload](t, body)
 		r.URLs, r.Head = []string{p.Repo.HTMLURL, p.Repo.CloneURL, p.Repo.SSHURL}, "refs/heads/"+p.Repo.DefaultBranch
 		r.move(p.Ref, p.Before, p.After)
@@ -139,51 +147,47 @@ func TestSamplesDecode(t *testing.T) {
 	asSet := cmpopts.AcyclicTransformer("set", func(list []string) []string {
 		return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(list))), func(s string) bool { return s == "" })
 	})
-	for _, file := range samples(t, "*/*.json") {
+	eachSample(t, "*/*.json", func(t *testing.T, file string) {
 		provider := filepath.Base(filepath.Dir(file))
-		t.Run(provider+"/"+filepath.Base(file), func(t *testing.T) {
-			want, request := libraryReading(t, provider, read(t, file))
-			d := request.delivery(t, webhook.Secrets{})
-			got := reading{URLs: d.URLs, Name: d.Name, Head: d.Head}
-			for _, u := range d.Updates {
-				for _, change := range u.Files {
-					got.Paths = append(got.Paths, change.Path)
-				}
-				u.Files, u.Incomplete = nil, ""
-				got.Moves = append(got.Moves, u)
+		want, request := libraryReading(t, provider, read(t, file))
+		d := request.delivery(t, webhook.Secrets{})
+		got := reading{URLs: d.URLs, Name: d.Name, Head: d.Head}
+		for _, u := range d.Updates {
+			for _, change := range u.Files {
+				got.Paths = append(got.Paths, change.Path)
 			}
-			if diff := cmp.Diff(want, got, asSet); diff != "" {
-				t.Error(diff)
-			}
-		})
-	}
+			u.Files, u.Incomplete = nil, ""
+			got.Moves = append(got.Moves, u)
+		}
+		if diff := cmp.Diff(want, got, asSet); diff != "" {
+			t.Error(diff)
+		}
+	})
 }
 
 func TestCapturedGiteaRequests(t *testing.T) {
 	// The force push is among them: nothing in its payload shows it.
 	complete := map[string]bool{"one": true, "merge": true, "rename": true, "pre-force": true, "force": true}
-	for _, file := range samples(t, "gitea/captured-*.headers") {
+	eachSample(t, "gitea/captured-*.headers", func(t *testing.T, file string) {
 		stem := strings.TrimSuffix(file, ".headers")
 		name := strings.TrimPrefix(filepath.Base(stem), "captured-")
-		t.Run(name, func(t *testing.T) {
-			body := stem + ".json"
-			if name == "form" {
-				body = stem + ".body"
-			}
-			request := raw(read(t, body))
-			for key, value := range decode[map[string]string](t, read(t, file)) {
-				request.header.Set(key, value)
-			}
-			d := request.delivery(t, secretsOf("lab"))
-			if d.Provider != webhook.Gitea || !d.Authenticated || d.ID != request.header.Get("X-Gitea-Delivery") {
-				t.Errorf("got %+v", d)
-			}
-			if why := d.Updates[0].Incomplete; name != "form" && (why == "") != complete[name] {
-				t.Errorf("Incomplete = %q", why)
-			}
-			if _, err := request.parse(secretsOf("other")); !errors.Is(err, webhook.ErrUnauthorized) {
-				t.Errorf("another secret gave %v", err)
-			}
-		})
-	}
+		body := stem + ".json"
+		if name == "form" {
+			body = stem + ".body"
+		}
+		request := raw(read(t, body))
+		for key, value := range decode[map[string]string](t, read(t, file)) {
+			request.header.Set(key, value)
+		}
+		d := request.delivery(t, secretsOf("lab"))
+		if d.Provider != webhook.Gitea || !d.Authenticated || d.ID != request.header.Get("X-Gitea-Delivery") {
+			t.Errorf("got %+v", d)
+		}
+		if why := d.Updates[0].Incomplete; name != "form" && (why == "") != complete[name] {
+			t.Errorf("Incomplete = %q", why)
+		}
+		if _, err := request.parse(secretsOf("other")); !errors.Is(err, webhook.ErrUnauthorized) {
+			t.Errorf("another secret gave %v", err)
+		}
+	})
 }

@@ -1,5 +1,5 @@
 // Package provider builds the signed push requests that each Git provider
-// sends, for the demo and for tests. It shares no code with package hook's
+// sends, for the demo and for tests. It shares no code with package webhook's
 // decoders, so that each checks the other.
 package provider
 
