@@ -12,7 +12,7 @@ import (
 	"github.com/argocd-winnow/winnow/internal/kube"
 )
 
-func (e *exam) checkCluster(context.Context) []Finding {
+func (e *exam) checkCluster(ctx context.Context) []Finding {
 	const fix = "Check --kubeconfig and --namespace, that Argo CD is installed there, and the permissions findings."
 	var found []Finding
 	if e.configErr != nil {
@@ -21,7 +21,7 @@ func (e *exam) checkCluster(context.Context) []Finding {
 	if _, there := e.config.ConfigMaps["argocd-cm"]; !there && e.config.ConfigMaps != nil {
 		found = append(found, Cluster.found(Failure, "the namespace "+e.Client.Namespace+" has no ConfigMap argocd-cm", "Set --namespace to the one that Argo CD runs in."))
 	}
-	found = append(found, e.unwatchedNamespaces()...)
+	found = append(found, e.unwatchedNamespaces(ctx)...)
 	if e.appsErr != nil {
 		return append(found, Cluster.found(Failure, "cannot list the apps: "+e.appsErr.Error(), fix))
 	}

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -11,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/alicebob/miniredis/v2"
+	redisserver "github.com/alicebob/miniredis/v2/server"
 
 	"github.com/argocd-winnow/winnow/internal/argo"
 	"github.com/argocd-winnow/winnow/internal/fake/argocd"
@@ -20,10 +22,16 @@ import (
 
 const automated = `{"automated":{}}`
 
-func (c *clinic) redis(password string) {
+func (c *clinic) allowApps(namespaces ...string) {
+	list, _ := json.Marshal(namespaces)
+	c.create(kube.AppProjects, "{metadata: {name: teams}, spec: {sourceNamespaces: %s}}", list)
+}
+
+func (c *clinic) redis(password string) *miniredis.Miniredis {
 	r := miniredis.RunT(c.t)
 	r.RequireAuth(secret)
 	c.Options.Redis.URL = "redis://:" + password + "@" + r.Addr()
+	return r
 }
 
 func (c *clinic) plainUpstream(h http.Handler) {
@@ -58,6 +66,25 @@ func TestFindings(t *testing.T) {
 		{Cluster, Failure, "has no ConfigMap argocd-cm", func(c *clinic) { c.argoCM = nil }},
 		{Cluster, Failure, "cannot list the apps", func(c *clinic) { c.denied = []string{"applications"} }},
 
+		{Cluster, Failure, "team-* (AppProject teams)", func(c *clinic) { c.allowApps("team-*") }},
+		{Cluster, Failure, "payments (AppProject teams)", func(c *clinic) { c.allowApps("team-a", "payments"); c.params["application.namespaces"] = "team-*" }},
+		{Cluster, OK, "in argocd, team-*", func(c *clinic) {
+			c.allowApps("team-a", "team-b-*", "argocd")
+			c.Options.Cluster.AppNamespaces = []string{"team-*"}
+		}},
+		{Cluster, Warning, "* (AppProject teams)", func(c *clinic) { c.allowApps("*") }},
+		{Cluster, Failure, "team-b/web", func(c *clinic) {
+			c.allowApps("/^team-/")
+			c.params["application.namespaces"] = "team-a"
+			c.must(c.Client.Do(c.t.Context(), http.MethodPost, kube.Applications.Path("team-b", ""), argocd.App{Name: "web", Project: "teams"}.JSON(), nil))
+		}},
+
+		{Permissions, OK, "has all", func(c *clinic) {
+			c.params["application.namespaces"], c.denied = "team-*", []string{"list applicationsets "}
+		}},
+		{Permissions, Failure, "list applicationsets.argoproj.io in all namespaces", func(c *clinic) {
+			c.params["application.namespaces"], c.params["applicationsetcontroller.namespaces"], c.denied = "team-*", "team-*", []string{"list applicationsets "}
+		}},
 		{Permissions, Failure, "list, watch secrets in argocd", func(c *clinic) { c.denied = []string{"list secrets argocd", "watch secrets argocd"} }},
 		{Permissions, Failure, "patch applicationsets.argoproj.io in argocd", func(c *clinic) { c.denied = []string{"patch applicationsets argocd"} }},
 		{Permissions, Failure, "watch applications.argoproj.io in all namespaces", func(c *clinic) {
@@ -92,6 +119,14 @@ func TestFindings(t *testing.T) {
 		{Upstream, Failure, "does not accept the API token", func(c *clinic) { c.Options.ViaAPI, c.Options.APIToken = true, "old-"+secret }},
 
 		{Redis, Failure, "WINNOW_REDIS_PASSWORD", func(c *clinic) { c.redis("old-" + secret) }},
+		{Redis, Failure, "Redis refuses XREAD", func(c *clinic) {
+			c.redis(secret).Server().SetPreHook(func(peer *redisserver.Peer, command string, _ ...string) bool {
+				if command == "XREAD" {
+					peer.WriteError("NOPERM no permissions")
+				}
+				return command == "XREAD"
+			})
+		}},
 		{Redis, Failure, "NetworkPolicy", func(c *clinic) { c.Options.Redis.URL = "redis://:" + secret + "@" + closed() }},
 		{Redis, Unchecked, "from outside the cluster", func(c *clinic) { c.Options.Redis.URL, c.InPod = "redis://"+closed(), false }},
 		{Redis, Failure, "must be of the form", func(c *clinic) { c.Options.Redis.URL = "tcp://:" + secret + "@" + closed() }},

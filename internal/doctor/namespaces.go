@@ -1,27 +1,46 @@
 package doctor
 
+import (
+	"context"
+	"slices"
+
+	"github.com/argocd-winnow/winnow/internal/argo"
+	"github.com/argocd-winnow/winnow/internal/kube"
+)
+
 // unwatchedNamespaces finds the apps that Argo CD may have and winnow would never
 // see. A push to their repository would neither refresh them nor reach Argo CD.
-func (e *exam) unwatchedNamespaces() []Finding {
-	// A project may well allow more than Argo CD's own list has. That is likely
-	// only when winnow has that list, and it has a part of what the project allows.
-	listedByArgoCD := len(e.Options.Cluster.AppNamespaces) == 0
-	var missed, doubtful []string
-	for _, unwatched := range e.config.Unwatched(e.namespaces) {
-		if unwatched.InPart && listedByArgoCD {
-			doubtful = append(doubtful, unwatched.String())
-		} else {
-			missed = append(missed, unwatched.String())
-		}
+func (e *exam) unwatchedNamespaces(ctx context.Context) []Finding {
+	unwatched := e.config.Unwatched(e.namespaces)
+	if len(unwatched) == 0 {
+		return nil
 	}
 	const fix = "If Argo CD has the flag --application-namespaces, give winnow the same, or move the list to application.namespaces " +
 		"in argocd-cmd-params-cm. If Argo CD has no apps there, take them out of the project's sourceNamespaces."
-	var found []Finding
-	if len(missed) > 0 {
-		found = append(found, Cluster.found(Failure, "sourceNamespaces allow apps in namespaces that winnow does not watch, so no push refreshes them", fix, missed...))
+	var items []string
+	for _, u := range unwatched {
+		items = append(items, u.String())
 	}
-	if len(doubtful) > 0 {
-		found = append(found, Cluster.found(Warning, "sourceNamespaces allow more than application.namespaces lists, and winnow watches only the latter", fix, doubtful...))
+	apps := e.unwatchedApps(ctx)
+	// Many projects allow every namespace and use few, so that alone proves nothing.
+	if len(apps) == 0 && !slices.ContainsFunc(unwatched, func(u kube.Unwatched) bool { return !u.Broad }) {
+		return []Finding{Cluster.found(Warning, "sourceNamespaces allow more namespaces than winnow watches, and no push would refresh an app there", fix, items...)}
 	}
-	return found
+	return []Finding{Cluster.found(Failure, "sourceNamespaces allow apps in namespaces that winnow does not watch, so no push refreshes them", fix, slices.Concat(items, apps)...)}
+}
+
+// unwatchedApps returns the apps outside the watched namespaces that their project allows there.
+func (e *exam) unwatchedApps(ctx context.Context) []string {
+	// winnow's own Role may not list them, and then the projects are all that there is to go by.
+	all, _, _ := e.Client.ListAll(ctx, []string{"*"})
+	var names []string
+	for _, app := range all {
+		watched := app.Namespace == e.Client.Namespace || argo.NamespaceListed(e.namespaces, app.Namespace)
+		project := e.config.Projects[app.Project]
+		if !watched && project != nil && argo.NamespaceListed(project.SourceNamespaces, app.Namespace) {
+			names = append(names, app.String())
+		}
+	}
+	slices.Sort(names)
+	return names
 }

@@ -11,8 +11,8 @@ import (
 // Unwatched is an entry of a project's sourceNamespaces that reaches beyond the watched namespaces.
 type Unwatched struct {
 	Project, Pattern string
-	// InPart is set when the entry may also match a namespace that is watched.
-	InPart bool
+	// Broad is set when the entry may only be wider than Argo CD needs: it is "*", or also matches a watched namespace.
+	Broad bool
 }
 
 func (u Unwatched) String() string { return u.Pattern + " (AppProject " + u.Project + ")" }
@@ -27,8 +27,8 @@ func (c *Config) Unwatched(watched []string) []Unwatched {
 			if pattern == c.Namespace || slices.Contains(watched, pattern) || argo.NamespaceListed(watched, pattern) {
 				continue
 			}
-			inPart := slices.ContainsFunc(watched, func(other string) bool { return mayOverlap(pattern, other) })
-			found = append(found, Unwatched{Project: name, Pattern: pattern, InPart: inPart})
+			broad := pattern == "*" || slices.ContainsFunc(watched, func(other string) bool { return mayOverlap(pattern, other) })
+			found = append(found, Unwatched{Project: name, Pattern: pattern, Broad: broad})
 		}
 	}
 	return found

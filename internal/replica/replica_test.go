@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/alicebob/miniredis/v2"
+	"github.com/alicebob/miniredis/v2/server"
 	"github.com/google/go-cmp/cmp"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/redis/go-redis/v9"
@@ -72,6 +73,11 @@ func start(t *testing.T, server *miniredis.Miniredis) *replica {
 		conn, err := net.Dial(network, address)
 		return wire{conn, &r.cut}, err
 	}})
+	r.run(t, client)
+	return r
+}
+
+func (r *replica) run(t *testing.T, client redis.UniversalClient) {
 	r.Node = New(Config{Redis: client, Prefix: "winnow:argocd", Log: slog.New(slog.DiscardHandler), Metrics: metrics.New(prometheus.NewRegistry()),
 		Start: func(saved tracker.Saved, _ []journal.Hold) Engine {
 			r.heard <- fmt.Sprint("start ", saved.Cursors, saved.Pending)
@@ -86,7 +92,6 @@ func start(t *testing.T, server *miniredis.Miniredis) *replica {
 		_ = client.Close()
 	})
 	t.Cleanup(r.stop)
-	return r
 }
 
 // hears waits for one message, past any others.
@@ -181,6 +186,32 @@ func TestAnEmptiedRedisIsFilledAgain(t *testing.T) {
 	if server.HGet(r.keys.pending, "argocd/a") != "hard" {
 		t.Errorf("Redis has %v", server.Keys())
 	}
+}
+
+func TestARefusedCommandMakesAReplicaActAlone(t *testing.T) {
+	t.Parallel()
+	db := miniredis.RunT(t)
+	db.Server().SetPreHook(func(peer *server.Peer, command string, _ ...string) bool {
+		if command == "XREAD" {
+			peer.WriteError("NOPERM no permissions to run the 'xread' command")
+		}
+		return command == "XREAD"
+	})
+	r := start(t, db)
+	r.hears(t, fresh)
+	r.submit(t, "one")
+	r.hears(t, "deliver one")
+	if !strings.Contains(r.Refusal(), "XREAD") || len(db.Keys()) > 0 {
+		t.Errorf("the refusal is %q, and Redis has %v", r.Refusal(), db.Keys())
+	}
+}
+
+func TestADamagedPositionDoesNotStopTheStream(t *testing.T) {
+	t.Parallel()
+	db := miniredis.RunT(t)
+	_ = db.Set(newKeys("winnow:argocd").position, "damaged")
+	_, _ = db.XAdd(newKeys("winnow:argocd").stream, "*", []string{messageField, `{"delivery":{"id":"one","updates":[{}]}}`})
+	start(t, db).hears(t, "deliver one")
 }
 
 func TestAFullQueueRefuses(t *testing.T) {

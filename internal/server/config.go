@@ -102,7 +102,7 @@ func (s *Server) logChanges(old, next *config) {
 		}
 	}
 	for _, unwatched := range next.unwatched {
-		if !unwatched.InPart && !slices.Contains(old.unwatched, unwatched) {
+		if !unwatched.Broad && !slices.Contains(old.unwatched, unwatched) {
 			s.Log.Warn("a project allows apps in a namespace that is not watched, so no push refreshes them; set --application-namespaces",
 				"project", unwatched.Project, "namespace", unwatched.Pattern)
 		}
