@@ -117,8 +117,7 @@ func (e *exam) checkGit(ctx context.Context) []Finding {
 	read := 0
 	for _, v := range visits {
 		found = append(found, v.found...)
-		all.narrow = append(all.narrow, v.narrow...)
-		all.apps = append(all.apps, v.apps...)
+		all.add(v.audit)
 		if v.readable {
 			read++
 		}
