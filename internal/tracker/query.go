@@ -73,23 +73,29 @@ func (t *Tracker) compareSource(s *trackedSource, from string) InputsChange {
 	return Checking
 }
 
-// Differs is CompareInputs for a caller to whom what cannot be told differs.
-func (t *Tracker) Differs(app *argo.App, revisions []string) (differs, known bool) {
-	answer := t.CompareInputs(app, revisions)
-	return answer == InputsChanged || answer == InputsUnknown, answer != Checking
-}
-
 // inputsChangeIn answers a query from the diff between its two commits.
-func inputsChangeIn(all []inputs.SourceInputs, diff *decide.Diff) InputsChange {
+func inputsChangeIn(source *argo.Source, all []inputs.SourceInputs, diff *decide.Diff) InputsChange {
 	// An input that an annotation leaves out is an input all the same.
 	d := decide.Source(all, diff, decide.Options{RefreshNarrow: true})
 	switch {
 	case d.Refresh() && len(d.Files) > 0:
 		return InputsChanged
+	case d.Reason == decide.NotSure && changesOwnFolder(source, diff):
+		// Whatever else a plugin reads, it reads its own folder. Without this, no push could end its app's rollback.
+		return InputsChanged
 	case d.Refresh() || inputOutsideGit(all) != "":
 		return InputsUnknown
 	}
 	return InputsSame
+}
+
+func changesOwnFolder(source *argo.Source, diff *decide.Diff) bool {
+	folder, inRepo := inputs.Join("", source.Path)
+	// An app at the root has no folder of its own: a README would count.
+	if !inRepo || folder == "" {
+		return false
+	}
+	return slices.ContainsFunc(diff.Changes(), func(c repo.Change) bool { return inputs.Under(c.Path, folder) })
 }
 
 // recordAnswers takes a sweep's answers to the queries that the source still has.

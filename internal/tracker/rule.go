@@ -91,7 +91,7 @@ func (b diffBatch) addChecks(snap *snapshot, move *refMove, f *finding) {
 			continue
 		}
 		b.add(query.from, f.compared, f, func(diff *decide.Diff) {
-			f.answers = append(f.answers, inputsQuery{from: query.from, answer: inputsChangeIn(f.currentInputs(), diff)})
+			f.answers = append(f.answers, inputsQuery{from: query.from, answer: inputsChangeIn(f.app.Source(f.index), f.currentInputs(), diff)})
 		})
 	}
 }
