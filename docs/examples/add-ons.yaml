@@ -1,13 +1,6 @@
 # On each cluster the metrics server comes first, and no cluster waits for another.
-# At most ten syncs run at once, and two on any one cluster.
-apiVersion: v1
-kind: ConfigMap
-metadata:
-  name: winnow-config
-data:
-  max-inflight-syncs: "10"
-  max-inflight-syncs-per-cluster: "2"
----
+# Where it is switched off, the add-ons go ahead. To pace their syncs, set
+# max-inflight-syncs and max-inflight-syncs-per-cluster in winnow-config.
 apiVersion: argoproj.io/v1alpha1
 kind: ApplicationSet
 metadata:
@@ -19,12 +12,12 @@ spec:
     metadata:
       name: "metrics-server-{{nameNormalized}}"
       labels: {add-on: metrics-server}
-      annotations:
-        winnow/sync: auto-prune
     spec:
       project: default
       source: {repoURL: "https://git.example.com/org/fleet.git", targetRevision: main, path: metrics-server}
       destination: {server: "{{server}}", namespace: kube-system}
+      syncPolicy:
+        automated: {prune: true, selfHeal: true}
 ---
 apiVersion: argoproj.io/v1alpha1
 kind: ApplicationSet
@@ -41,11 +34,12 @@ spec:
     metadata:
       name: "{{addOn}}-{{nameNormalized}}"
       annotations:
-        winnow/sync: auto-prune
         winnow/depends-on-selector: add-on=metrics-server
+        winnow/if-missing: proceed
     spec:
       project: default
       source: {repoURL: "https://git.example.com/org/fleet.git", targetRevision: main, path: "add-ons/{{addOn}}"}
       destination: {server: "{{server}}", namespace: "{{addOn}}"}
       syncPolicy:
+        automated: {prune: true, selfHeal: true}
         syncOptions: [CreateNamespace=true]

@@ -4,34 +4,36 @@ apiVersion: argoproj.io/v1alpha1
 kind: Application
 metadata:
   name: postgres-operator
-  annotations:
-    winnow/sync: auto
 spec:
   project: default
   source: {repoURL: "https://git.example.com/org/fleet.git", targetRevision: main, path: postgres-operator}
   destination: {name: in-cluster, namespace: postgres-operator}
+  syncPolicy:
+    automated: {prune: true, selfHeal: true}
 ---
 apiVersion: argoproj.io/v1alpha1
 kind: Application
 metadata:
   name: database
   annotations:
-    winnow/sync: auto
     winnow/depends-on: postgres-operator
 spec:
   project: default
   source: {repoURL: "https://git.example.com/org/fleet.git", targetRevision: main, path: database}
   destination: {name: in-cluster, namespace: shop}
+  syncPolicy:
+    automated: {prune: true, selfHeal: true}
 ---
 apiVersion: argoproj.io/v1alpha1
 kind: Application
 metadata:
   name: shop
   annotations:
-    winnow/sync: auto-prune
     winnow/depends-on: database
     winnow/resync: "true"
 spec:
   project: default
   source: {repoURL: "https://git.example.com/org/fleet.git", targetRevision: main, path: shop}
   destination: {name: in-cluster, namespace: shop}
+  syncPolicy:
+    automated: {prune: true, selfHeal: true}

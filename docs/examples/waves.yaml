@@ -12,7 +12,6 @@ spec:
       name: "{{name}}"
       labels: {tier: backend}
       annotations:
-        winnow/sync: auto-prune
         winnow/wave-group: services
         argocd.argoproj.io/sync-wave: "1"
         winnow/soak: 2m
@@ -20,6 +19,8 @@ spec:
       project: default
       source: {repoURL: "https://git.example.com/org/fleet.git", targetRevision: main, path: "backends/{{name}}"}
       destination: {name: in-cluster, namespace: "{{name}}"}
+      syncPolicy:
+        automated: {prune: true, selfHeal: true}
 ---
 apiVersion: argoproj.io/v1alpha1
 kind: ApplicationSet
@@ -33,7 +34,6 @@ spec:
     metadata:
       name: "{{name}}"
       annotations:
-        winnow/sync: auto-prune
         winnow/wave-group: services
         argocd.argoproj.io/sync-wave: "2"
         # Holds them on first install, if this set makes its apps before the other does.
@@ -42,3 +42,5 @@ spec:
       project: default
       source: {repoURL: "https://git.example.com/org/fleet.git", targetRevision: main, path: "frontends/{{name}}"}
       destination: {name: in-cluster, namespace: "{{name}}"}
+      syncPolicy:
+        automated: {prune: true, selfHeal: true}

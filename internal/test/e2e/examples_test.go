@@ -30,10 +30,11 @@ func (s *site) depths(want map[string]int) error {
 	if err != nil {
 		return err
 	}
-	graph := order.Build(apps, order.Rules{Cluster: access.New(&kube.Config{}).Cluster, Allows: func(a, b string) bool { return a == b }})
+	graph := order.Build(apps, order.Rules{Cluster: access.New(&kube.Config{}).Cluster, Allows: func(a, b string) bool { return a == b }, Gate: true})
 	for name, depth := range want {
-		if n := graph.Node(argo.Key{Namespace: s.ns, Name: name}); n == nil || n.Depth != depth || n.Fault.Reason != "" || n.Level() != order.Enforced {
-			return fmt.Errorf("%s is not enforced at step %d:\n%s", name, depth+1, graph.Text())
+		n := graph.Node(argo.Key{Namespace: s.ns, Name: name})
+		if n == nil || n.Depth != depth || n.Fault.Reason != "" || !n.App.Automated || (depth > 0 && n.Level() != order.Gated) {
+			return fmt.Errorf("%s is not automated and gated at step %d:\n%s", name, depth+1, graph.Text())
 		}
 	}
 	return nil
