@@ -33,49 +33,65 @@ func (s syncer) Sync(_ context.Context, app *argo.App, _ argo.SyncRequest) (stri
 
 func (syncer) PutConfigMap(context.Context, string, map[string]string) error { return nil }
 
-func state(app argo.App, sync, health, version string) tracker.Update {
-	app.Version, app.Status = version, argo.Status{Sync: sync, Health: health, Current: true, Revisions: []string{"tip"}, Differing: 1}
+// version returns an update with a version of an app. One that is OutOfSync has been refused by the gate.
+func version(app argo.App, sync, health, version string) tracker.Update {
+	app.Version = version
+	app.Status = argo.Status{Sync: sync, Health: health, Current: true, Revisions: []string{"tip"}, Resources: 1}
+	if sync == argo.OutOfSync {
+		app.Status.Differing = 1
+		app.Status.Conditions = []argo.Condition{{Type: argo.SyncError, Message: "ValidatingAdmissionPolicy 'winnow-sync-gate' denied request"}}
+	}
 	return tracker.Update{States: []tracker.State{{Key: app.Key, App: &app}}}
 }
 
-// BenchmarkWaves rolls out two waves, with a turn for each single change, which is the dearest way.
-// The time per app shows whether any cost grows with a wave's size.
+// BenchmarkWaves rolls out two waves of gated apps, with a turn for each single change, which is the dearest way.
+// The time per app shows whether any cost grows with a wave's size. The release is the time
+// from the first wave's last app becoming Healthy to the second wave's first sync.
 func BenchmarkWaves(b *testing.B) {
-	policy, defaults := access.New(&kube.Config{Projects: map[string]*argo.Project{"": {}}}), settings.Default()
 	for _, n := range []int{1250, 5000, 20_000} {
 		b.Run(fmt.Sprint(n, "_apps"), func(b *testing.B) {
 			var release time.Duration
 			for b.Loop() {
-				writer := syncer{started: make(chan *argo.App, n)}
-				r := New(Config{
-					Writer: writer, Policy: func() Policy { return policy }, Settings: func() *settings.Settings { return defaults }, SyncTimeout: time.Hour,
-					Journal: &journal.Journal{Store: journal.NewMemory(), Log: slog.New(slog.DiscardHandler), Metrics: metrics.New(prometheus.NewRegistry())},
-				})
-				apps := make([]argo.App, n)
-				for i := range apps {
-					apps[i].Name, apps[i].Sources = fmt.Sprint("app-", i), make([]argo.Source, 1)
-					apps[i].Annotations = argo.NewPairs(map[string]string{argo.SyncAnnotation: "auto", argo.WaveGroupAnnotation: "g", argo.SyncWaveAnnotation: fmt.Sprint(2 * i / n)}, nil)
-					r.Notify(state(apps[i], []string{argo.Synced, argo.OutOfSync}[2*i/n], "Progressing", "1"))
-				}
-				r.turn(b.Context())
-				var last time.Time
-				for _, app := range apps[:n/2] {
-					last = time.Now()
-					r.Notify(state(app, argo.Synced, argo.Healthy, "1"))
-					r.turn(b.Context())
-				}
-				for i := range n / 2 {
-					app := <-writer.started
-					if i == 0 {
-						release += time.Since(last)
-					}
-					r.writes.Wait()
-					r.Notify(state(*app, argo.Synced, argo.Healthy, "3"))
-					r.turn(b.Context())
-				}
+				release += rollOutWaves(b, n)
 			}
 			b.ReportMetric(float64(b.Elapsed().Microseconds())/float64(b.N*n), "µs/app")
 			b.ReportMetric(release.Seconds()*1000/float64(b.N), "release-ms")
 		})
 	}
+}
+
+func rollOutWaves(b *testing.B, n int) (release time.Duration) {
+	policy := access.New(&kube.Config{Projects: map[string]*argo.Project{"": {}}})
+	gateOn := settings.Default()
+	gateOn.SyncGate = true
+	writer := syncer{started: make(chan *argo.App, n)}
+	r := New(Config{
+		Writer: writer, Policy: func() Policy { return policy }, Settings: func() *settings.Settings { return gateOn }, SyncTimeout: time.Hour,
+		Journal: &journal.Journal{Store: journal.NewMemory(), Log: slog.New(slog.DiscardHandler), Metrics: metrics.New(prometheus.NewRegistry())},
+	})
+	apps := make([]argo.App, n)
+	for i := range apps {
+		wave := 2 * i / n
+		apps[i] = argo.App{Automated: true, Sources: make([]argo.Source, 1)}
+		apps[i].Name = fmt.Sprint("app-", i)
+		apps[i].Annotations = argo.NewPairs(map[string]string{argo.WaveGroupAnnotation: "g", argo.SyncWaveAnnotation: fmt.Sprint(wave)}, nil)
+		r.Notify(version(apps[i], []string{argo.Synced, argo.OutOfSync}[wave], "Progressing", "1"))
+	}
+	r.turn(b.Context())
+	var lastHealthy time.Time
+	for _, app := range apps[:n/2] {
+		lastHealthy = time.Now()
+		r.Notify(version(app, argo.Synced, argo.Healthy, "1"))
+		r.turn(b.Context())
+	}
+	for i := range n / 2 {
+		app := <-writer.started
+		if i == 0 {
+			release = time.Since(lastHealthy)
+		}
+		r.writes.Wait()
+		r.Notify(version(*app, argo.Synced, argo.Healthy, "3"))
+		r.turn(b.Context())
+	}
+	return release
 }

@@ -257,6 +257,7 @@ func (r *Dispatcher) resetGauges() {
 	m.SyncsInflight.Set(0)
 	m.OldestHold.Set(0)
 	m.Held.Reset()
+	m.Unguarded.Set(0)
 }
 
 func earliest(times ...time.Time) (first time.Time) {

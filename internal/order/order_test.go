@@ -61,6 +61,47 @@ func TestBuild(t *testing.T) {
 	}
 }
 
+func TestWaveScope(t *testing.T) {
+	scoped := func(id string, n int, scope WaveScope) *argo.App {
+		return app(id, argo.WaveGroupAnnotation, "g", argo.SyncWaveAnnotation, fmt.Sprint(n), argo.WaveScopeAnnotation, string(scope))
+	}
+	for _, c := range []struct {
+		production     *argo.App
+		steps, warning string
+	}{
+		{scoped("p@production", 2, AllClusters), "a0 b1 p2", ""},
+		{scoped("p@production", 2, OwnCluster), "a0 p0 b1", ""},
+		{scoped("p@production", 2, "global"), "a0 p0:invalid-annotation b1", ""},
+		{scoped("p@production/other", 2, AllClusters), "a0 p0 b1", ""},
+		{wave("p@production", 2), "a0 p0 b1", "p"},
+		{wave("p@production", 0), "a0 p0 b1", ""},
+	} {
+		g := Build([]*argo.App{wave("a@staging", 0), wave("b@staging", 1), c.production}, rules)
+		var warned string
+		for _, w := range g.Warnings {
+			warned += w.Name
+		}
+		if steps(g) != c.steps || warned != c.warning {
+			t.Errorf("%v: got %q and %v", c.production.Annotations, steps(g), g.Warnings)
+		}
+	}
+}
+
+func TestAnOptionalDependencyHoldsOnlyANewApp(t *testing.T) {
+	created := time.Unix(1000, 0)
+	for _, missing := range [][]string{{argo.DependsOnAnnotation, "a,none"}, {argo.DependsOnAnnotation, "a", argo.SelectorAnnotation, "tier=none"}} {
+		b := app("b", append(missing, argo.IfMissingAnnotation, "proceed")...)
+		b.Created = created
+		for age, want := range map[time.Duration]string{29 * time.Second: "a0 b1:missing-dependency", 30 * time.Second: "a0 b1"} {
+			at := rules
+			at.Now = created.Add(age)
+			if g := Build([]*argo.App{app("a"), b}, at); steps(g) != want || g.Expires.IsZero() != (age == MissingGrace) {
+				t.Errorf("%v after %s: got %q, until %v", missing, age, steps(g), g.Expires)
+			}
+		}
+	}
+}
+
 func TestWavesCostTheirSumInEdges(t *testing.T) {
 	var apps []*argo.App
 	for i := range 3000 {

@@ -1,0 +1,71 @@
+package order
+
+import (
+	"fmt"
+	"testing"
+
+	"sigs.k8s.io/yaml"
+
+	"github.com/argocd-winnow/winnow/internal/argo"
+)
+
+// The parts of an Application as Argo CD writes them. It has been compared at the commit b, in the second 10.
+const (
+	gatedApp    = `annotations: {winnow/depends-on: db}}, spec: {syncPolicy: {automated: {prune: true}}`
+	enforcedApp = `annotations: {winnow/sync: auto-prune}}, spec: {syncPolicy: {}`
+
+	synced      = `Synced}, resources: [{status: Synced}]`
+	differs     = `OutOfSync}, resources: [{status: OutOfSync}]`
+	refusal     = `, conditions: [{type: SyncError, message: "ValidatingAdmissionPolicy 'winnow-sync-gate-other' with binding"}]`
+	onlyHookRan = `Synced}, resources: [{hook: true, requiresPruning: true}]`
+)
+
+func operation(phase, revision string, second int, more string) string {
+	return fmt.Sprintf(`, operationState: {phase: %s, finishedAt: "2020-01-01T00:00:%02dZ", %s syncResult: {revision: %s}}`, phase, second, more, revision)
+}
+
+func TestAssess(t *testing.T) {
+	const postSyncFailed = `, operationState: {phase: Failed, syncResult: {revision: a, resources: [{hookType: PostSync, hookPhase: Failed}]}}`
+	const preSyncFailed = `, operationState: {phase: Failed, syncResult: {revision: a, resources: [{hookType: PreSync, hookPhase: Failed}]}}`
+	const oneResource = `operation: {sync: {resources: [{name: x}]}},`
+	for name, c := range map[string]struct {
+		app, status string
+		inputs      Inputs
+		stage       Stage
+		reason      Reason
+	}{
+		"drift":                              {gatedApp, differs + operation("Succeeded", "b", 9, ""), InputsSame, Deployed, Drift},
+		"drift, or the status before a sync": {gatedApp, differs + operation("Succeeded", "b", 10, ""), InputsSame, AwaitsComparison, Waiting},
+		"a refusal from before a sync":       {gatedApp, differs + refusal + operation("Succeeded", "b", 10, ""), InputsSame, AwaitsComparison, Waiting},
+		"a refusal from before a failure":    {gatedApp, differs + refusal + operation("Failed", "b", 9, ""), InputsSame, Undeployed, SyncFailed},
+		"a refused self-heal":                {gatedApp, differs + refusal + operation("Succeeded", "a", 9, ""), InputsSame, HealDue, ""},
+		"a refusal that Git cannot explain":  {gatedApp, differs + refusal + operation("Succeeded", "a", 9, ""), InputsUnknown, SyncDue, Waiting},
+		"doubt with no refusal":              {gatedApp, differs + operation("Succeeded", "a", 9, ""), InputsUnknown, Undeployed, UnknownInputs},
+		"a dry run of the new commit": {
+			gatedApp, differs + `, history: [{revision: a}]` + operation("Succeeded", "b", 9, "operation: {sync: {dryRun: true}},"), InputsChanged, SyncDue, Waiting,
+		},
+		"one resource of the new commit":    {enforcedApp, differs + `, history: [{revision: a}]` + operation("Succeeded", "b", 9, oneResource), InputsSame, Undeployed, PartialSync},
+		"one resource of a deployed commit": {enforcedApp, differs + `, history: [{revision: b}]` + operation("Succeeded", "b", 9, oneResource), InputsSame, Deployed, Drift},
+		"a revert after a PreSync failure":  {enforcedApp, synced + preSyncFailed, InputsChanged, Deployed, ""},
+		"a commit after a PostSync failure": {enforcedApp, synced + postSyncFailed, InputsChanged, Undeployed, SyncFailed},
+		"a revert during retries":           {gatedApp, synced + operation("Running", "a", 9, "retryCount: 1,"), InputsChanged, Deployed, ""},
+		"a revert during the first attempt": {gatedApp, synced + operation("Running", "a", 9, ""), InputsChanged, Syncing, Waiting},
+		"hooks that have never run":         {enforcedApp, `Synced}, sourceType: Directory`, InputsSame, SyncDue, Waiting},
+		"hooks that have changed":           {enforcedApp, onlyHookRan + operation("Succeeded", "a", 9, ""), InputsChanged, SyncDue, Waiting},
+		"hooks that may have changed":       {enforcedApp, onlyHookRan + operation("Succeeded", "a", 9, ""), InputsUnknown, Deployed, ""},
+	} {
+		data, err := yaml.YAMLToJSON([]byte(`{metadata: {name: a, ` + c.app + `, source: {repoURL: u}},
+  status: {reconciledAt: "2020-01-01T00:00:10Z", sync: {revision: b, comparedTo: {source: {repoURL: u}}, status: ` + c.status + `}}`))
+		if err != nil {
+			t.Fatalf("%s: %v", name, err)
+		}
+		a, err := argo.DecodeApp(data)
+		if err != nil {
+			t.Fatalf("%s: %v", name, err)
+		}
+		got := Assess(a, Parse(a).WithGate(true), Evidence{Inputs: func([]string) Inputs { return c.inputs }})
+		if got.Stage != c.stage || got.Cause.Reason != c.reason {
+			t.Errorf("%s: got %+v", name, got)
+		}
+	}
+}
