@@ -131,13 +131,12 @@ func TestFindings(t *testing.T) {
 		{Redis, Unchecked, "from outside the cluster", func(c *clinic) { c.Options.Redis.URL, c.InPod = "redis://"+closed(), false }},
 		{Redis, Failure, "must be of the form", func(c *clinic) { c.Options.Redis.URL = "tcp://:" + secret + "@" + closed() }},
 
-		{Polling, Warning, "every 2m0s, and then renders", func(c *clinic) { delete(c.argoCM, pollKey) }},
 		{Polling, Warning, `"3600" is not a duration`, func(c *clinic) { c.argoCM[pollKey] = "3600" }},
 		{Polling, OK, "every 24h0m0s", func(c *clinic) { c.argoCM[pollKey] = "1d" }},
 		{Polling, Warning, "without its cache every 5m0s", func(c *clinic) { c.argoCM[hardPollKey] = "5m" }},
 		{Polling, Warning, "--git=false", func(c *clinic) { c.Options.Git = false }},
 		{Polling, Failure, "poll is off", func(c *clinic) { c.Options.Git, c.argoCM[pollKey] = false, "0" }},
-		{Polling, OK, "keep that while", func(c *clinic) { c.Options.Git, c.argoCM[pollKey] = false, "180s" }},
+		{Polling, OK, "needs no change", func(c *clinic) { c.Options.Git, c.argoCM[pollKey] = false, "180s" }},
 		{Polling, Warning, "--poll-interval=0", func(c *clinic) { c.Options.PollInterval = 0 }},
 		{Polling, Warning, "in shadow mode", func(c *clinic) { c.winnowCM["mode"] = "shadow" }},
 		{Polling, Warning, "chart indexes for 1h0m0s", func(c *clinic) { c.repoServer = "args: []" }},
@@ -201,7 +200,7 @@ func TestOneFailureStopsNoOtherCheck(t *testing.T) {
 	for _, f := range report.Findings {
 		got[f.Check] = f.Level
 	}
-	if got[Cluster] != Failure || got[Redis] != OK || len(got) != 10 || report.Count(Unchecked) != 8 {
+	if got[Cluster] != Failure || got[Redis] != OK || len(got) != 11 || report.Count(Unchecked) != 9 {
 		t.Errorf("want the cluster failed, Redis checked and the rest unchecked:\n%s", text)
 	}
 }
