@@ -99,12 +99,11 @@ func (e *exam) judgeStandings(standings []reuse.Standing) []Finding {
 	var summary Finding
 	switch {
 	case len(releases) > 0:
-		verb := "are"
+		extent := fmt.Sprintf("the manifests of %d of %s are reused", reused, humanize.Count(len(standings), "app"))
 		if e.settings.Shadow {
-			verb = "would outside shadow mode be"
+			extent = "shadow mode checks each skip, and copies nothing"
 		}
-		summary = Reuse.ok("reuse works, on the keys of Argo CD %s; the manifests of %d of %s %s reused",
-			strings.Join(slices.Sorted(maps.Keys(releases)), " and "), reused, humanize.Count(len(standings), "app"), verb)
+		summary = Reuse.ok("reuse works, on the keys of Argo CD %s; %s", strings.Join(slices.Sorted(maps.Keys(releases)), " and "), extent)
 	case uncached > 0:
 		summary = Reuse.found(Warning, "Redis answers, but has no manifests of any app that could be reused",
 			"If Redis has just restarted, try again after Argo CD's next poll. If not, see that this is Argo CD's Redis and database: "+e.argoRedisURL()+".")

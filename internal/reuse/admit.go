@@ -3,6 +3,7 @@ package reuse
 import (
 	"cmp"
 	"context"
+	"time"
 
 	"github.com/argocd-winnow/winnow/internal/argo"
 	"github.com/argocd-winnow/winnow/internal/tracker"
@@ -67,7 +68,7 @@ func (p *pass) observe(same tracker.SameInputs) *appState {
 	if len(state.compared) == len(app.Sources) && unsettled(app) == "" {
 		for _, source := range same.Sources {
 			if i := source.Index; i != argo.DrySource && app.Compared(i) != state.compared[i] {
-				p.polled[refOf(app, i)] = app.Compared(i)
+				p.polled[refOf(app, i)] = resolution{commit: app.Compared(i), seen: time.Now()}
 			}
 		}
 	}
@@ -132,7 +133,7 @@ func (p *pass) visitsOf(same tracker.SameInputs) []*visit {
 		if !s.learn(same.Sources) {
 			continue
 		}
-		polled := s.position(func(r *repository) string { return cmp.Or(p.polled[refOf(app, r.indexes[0])], r.compared) })
+		polled := s.position(func(r *repository) string { return cmp.Or(p.polled[refOf(app, r.indexes[0])].commit, r.compared) })
 		visits = append(visits, &visit{source: s, state: state, render: state.render(s.index), polled: polled})
 	}
 	return visits

@@ -53,7 +53,7 @@ type Copier struct {
 	// due are the apps to visit in the next pass.
 	due map[argo.Key]struct{}
 	// polled is the commit to which Argo CD last resolved each ref.
-	polled map[trackedRef]string
+	polled map[trackedRef]resolution
 	// unwanted and gone are the copies and the records that are still to be deleted.
 	unwanted []entry
 	gone     []string
@@ -70,6 +70,12 @@ type inbox struct {
 type trackedRef struct {
 	url      string
 	revision string
+}
+
+// resolution is a commit that Argo CD was seen to resolve a ref to.
+type resolution struct {
+	commit string
+	seen   time.Time
 }
 
 // appState is what the copier holds for one app.
@@ -92,6 +98,8 @@ const (
 	batchApps  = 128
 	retryEvery = 5 * time.Second
 	tidyEvery  = 30 * time.Second
+	// resolutionLife outlasts Argo CD's cache of refs, even under a poll of an hour.
+	resolutionLife = 2 * time.Hour
 )
 
 // New returns a copier that knows no app yet.
@@ -102,7 +110,7 @@ func New(cfg Config) *Copier {
 		cache:  cache{cfg.Redis},
 		apps:   map[argo.Key]*appState{},
 		due:    map[argo.Key]struct{}{},
-		polled: map[trackedRef]string{},
+		polled: map[trackedRef]resolution{},
 		health: newHealth(cfg.Journal),
 	}
 	c.locator = newLocator(c.cache)
@@ -157,6 +165,7 @@ func (c *Copier) Run(ctx context.Context) {
 			c.schedule(func(s *appState) bool { return s.waiting })
 		case <-tidy.C:
 			c.schedule(func(s *appState) bool { return s.lingering })
+			maps.DeleteFunc(c.polled, func(_ trackedRef, r resolution) bool { return time.Since(r.seen) > resolutionLife })
 		}
 		c.pass(ctx)
 	}

@@ -20,8 +20,24 @@ type cluster struct {
 	formats []format
 	// read is when Argo CD's description of it was last asked for.
 	read time.Time
-	// found is set once an entry has had one of the formats.
-	found bool
+	// found is set while entries have one of the formats, and misses counts the sources that have had none since.
+	found  bool
+	misses int
+}
+
+// missesToDoubt is how many misses in a row may mean that Argo CD's keys have changed, as by an upgrade.
+const missesToDoubt = 16
+
+func (c *cluster) hit() {
+	c.found = true
+	c.misses = 0
+}
+
+func (c *cluster) miss() {
+	c.misses++
+	if c.misses >= missesToDoubt {
+		c.found = false
+	}
 }
 
 // describeEvery is how often Argo CD's controller describes each cluster.
@@ -128,9 +144,14 @@ func (l *locator) locate(ctx context.Context, sources []*source) (map[*source]*l
 		for _, candidate := range tried[i] {
 			if candidate.exists() && (found[s] == nil || candidate.expiry > found[s].expiry) {
 				found[s] = candidate
-				l.cluster(s).found = true
 			}
 		}
+		if found[s] == nil {
+			l.cluster(s).miss()
+		}
+	}
+	for s := range found {
+		l.cluster(s).hit()
 	}
 	return found, nil
 }

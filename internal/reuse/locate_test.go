@@ -142,3 +142,14 @@ func TestKeysThatAreNotRecognised(t *testing.T) {
 		})
 	}
 }
+
+func TestAnUpgradeToUnknownKeysIsReported(t *testing.T) {
+	w := newWorld(t)
+	app := pathApp("web")
+	w.add(app)
+	w.must(w.redis.Rename(t.Context(), app.key(commit(0)), strings.Replace(app.key(commit(0)), "1.8.3", "1.9.0", 1)).Err())
+	for range missesToDoubt + 1 {
+		w.push()
+	}
+	w.expectMetric(1, "winnow_reuse_failures_total", "unrecognised")
+}

@@ -14,7 +14,7 @@ type pass struct {
 	*Copier
 	// full is the fault that keeps it from making copies. It still checks and deletes.
 	full error
-	// lost are the sources in clusters for which no entry has ever been found.
+	// lost are the sources in clusters for which no entries are being found.
 	lost []*source
 }
 
@@ -153,9 +153,12 @@ func (p *pass) locate(ctx context.Context, visits []*visit) error {
 	}
 	var missing []*source
 	for _, v := range visits {
-		if !v.render.located || !slices.Contains(p.locator.cluster(v.source).formats, v.render.Format) {
-			missing = append(missing, v.source)
+		cluster := p.locator.cluster(v.source)
+		if v.render.located && slices.Contains(cluster.formats, v.render.Format) {
+			cluster.hit()
+			continue
 		}
+		missing = append(missing, v.source)
 	}
 	found, err := p.locator.locate(ctx, missing)
 	if err != nil {

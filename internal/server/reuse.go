@@ -29,7 +29,7 @@ func (s *Server) whyNotReused(ctx context.Context, app *argo.App) string {
 		// The error names an address, which is not for an app's owner.
 		return "Argo CD's Redis cannot be used (" + string(reuse.FaultOf(err).Cause) + ")"
 	case standings[0].WhyNot == "" && c.settings.Shadow:
-		return "shadow mode only checks that they could be"
+		return "the mode is shadow, in which nothing is copied"
 	}
 	return standings[0].WhyNot
 }
