@@ -12,9 +12,12 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
+	"github.com/alicebob/miniredis/v2"
+	"github.com/redis/go-redis/v9"
 	"k8s.io/client-go/rest"
 
 	"github.com/argocd-winnow/winnow/internal/argo"
@@ -39,11 +42,21 @@ type Options struct {
 
 // stage is the running demo.
 type stage struct {
-	out        io.Writer
-	secret     string
+	out    io.Writer
+	dir    string
+	secret string
+
 	repo       *argocd.Repo
+	client     *kube.Client
 	controller *argocd.Controller
-	server     *server.Server
+	poller     *argocd.Poller
+	// argoRedis holds the manifest cache, and argoRedisTime is what its clock shows.
+	argoRedis     *miniredis.Miniredis
+	argoRedisTime time.Time
+	server        *server.Server
+
+	// cleanups undo what has been started, and run last to first.
+	cleanups []func()
 }
 
 // Run plays the demo, and then serves the status page until ctx ends.
@@ -53,57 +66,107 @@ func Run(ctx context.Context, opts Options, out io.Writer) error {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
-	s := &stage{out: out, secret: rand.Text()}
-	s.say("winnow demo: the real server and real Git, over an in-process stand-in for Kubernetes and Argo CD.\n")
-
-	git, err := gitserver.Handler(dir)
-	if err != nil {
-		return fmt.Errorf("the demo needs git: %w", err)
-	}
-	var urls [3]string
-	for i, handler := range []http.Handler{git, argocd.NewAPI(), http.NotFoundHandler()} {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			return err
-		}
-		part := &http.Server{Handler: handler, ReadHeaderTimeout: limits.HeaderTimeout}
-		defer func() { _ = part.Close() }()
-		go func() { _ = part.Serve(listener) }()
-		urls[i] = "http://" + listener.Addr().String()
-	}
-	client, err := kube.NewClient(&rest.Config{Host: urls[1]}, "argocd")
-	if err != nil {
+	s := &stage{out: out, dir: dir, secret: rand.Text()}
+	defer s.cleanUp()
+	s.say("winnow demo: the real server and real Git, over in-process stand-ins for Kubernetes, Argo CD and its Redis.\n")
+	if err := s.startStandIns(); err != nil {
 		return err
 	}
-	if s.repo, err = argocd.NewRepo(filepath.Join(dir, "demo", "fleet.git"), urls[0]+"/demo/fleet.git"); err != nil {
+	if err := s.populate(ctx); err != nil {
 		return err
 	}
-	if err := s.populate(ctx, client); err != nil {
-		return err
-	}
-	if s.server, err = newServer(opts, client, dir, urls[2]); err != nil {
+	if err := s.startServer(ctx, opts); err != nil {
 		return err
 	}
 
-	running, stop := context.WithCancel(ctx)
-	var wg sync.WaitGroup
-	defer wg.Wait()
-	defer stop()
-	s.controller = &argocd.Controller{Client: client, Repo: s.repo}
-	wg.Go(func() { s.controller.Run(running) })
-	wg.Go(func() { _ = s.server.Run(running) }) // A server that has failed shows in the next step.
-	if err := s.play(ctx); err != nil || opts.Once {
+	s.controller = &argocd.Controller{Client: s.client, Repo: s.repo}
+	stopController := s.background(ctx, s.controller.Run)
+	if err := s.playPushes(ctx); err != nil {
 		return err
 	}
+	// Order needs syncs that deploy something, which would have slowed the pushes to 600 apps.
+	stopController()
+	s.controller = &argocd.Controller{Client: s.client, Repo: s.repo, Deploy: true}
+	s.background(ctx, s.controller.Run)
+	if err := s.playOrder(ctx); err != nil || opts.Once {
+		return err
+	}
+
 	_, metrics, admin := s.server.Addresses()
-	s.say("\nStatus page: http://%s/\nMetrics:     http://%s/metrics\nOr ask:      winnow explain %s --server http://%[1]s\nPress Ctrl-C to stop.\n", admin, metrics, argocd.AppName(42))
+	s.say("\nStatus page: http://%s/\nMetrics:     http://%s/metrics\n", admin, metrics)
+	s.say("Or ask:      winnow explain %s --server http://%s\nPress Ctrl-C to stop.\n", argocd.AppName(42), admin)
 	<-ctx.Done()
 	return nil
 }
 
 func (s *stage) say(format string, args ...any) { _, _ = fmt.Fprintf(s.out, format, args...) }
 
-func (s *stage) populate(ctx context.Context, client *kube.Client) error {
+func (s *stage) cleanUp() {
+	for _, undo := range slices.Backward(s.cleanups) {
+		undo()
+	}
+}
+
+// background runs a part until it is stopped, or the demo ends.
+func (s *stage) background(ctx context.Context, run func(context.Context)) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	running.Go(func() { run(ctx) })
+	stop = func() {
+		cancel()
+		running.Wait()
+	}
+	s.cleanups = append(s.cleanups, stop)
+	return stop
+}
+
+// serve puts a handler on loopback, and returns its URL.
+func (s *stage) serve(handler http.Handler) (string, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return "", err
+	}
+	part := &http.Server{Handler: handler, ReadHeaderTimeout: limits.HeaderTimeout}
+	s.cleanups = append(s.cleanups, func() { _ = part.Close() })
+	go func() { _ = part.Serve(listener) }()
+	return "http://" + listener.Addr().String(), nil
+}
+
+func (s *stage) startStandIns() error {
+	git, err := gitserver.Handler(s.dir)
+	if err != nil {
+		return fmt.Errorf("the demo needs git: %w", err)
+	}
+	gitURL, err := s.serve(git)
+	if err != nil {
+		return err
+	}
+	s.repo, err = argocd.NewRepo(filepath.Join(s.dir, "demo", "fleet.git"), gitURL+"/demo/fleet.git")
+	if err != nil {
+		return err
+	}
+	apiURL, err := s.serve(argocd.NewAPI())
+	if err != nil {
+		return err
+	}
+	s.client, err = kube.NewClient(&rest.Config{Host: apiURL}, "argocd")
+	if err != nil {
+		return err
+	}
+	s.argoRedis, err = miniredis.Run()
+	if err != nil {
+		return err
+	}
+	s.argoRedisTime = time.Now().Truncate(time.Millisecond)
+	s.argoRedis.SetTime(s.argoRedisTime)
+	cache := redis.NewClient(&redis.Options{Addr: s.argoRedis.Addr()})
+	s.cleanups = append(s.cleanups, s.argoRedis.Close, func() { _ = cache.Close() })
+	s.poller = &argocd.Poller{Client: s.client, Repo: s.repo, Cache: argocd.ManifestCache{Redis: cache}}
+	return nil
+}
+
+// populate leaves the apps as Argo CD would have them before winnow came: compared, and with their manifests cached.
+func (s *stage) populate(ctx context.Context) error {
 	first, err := s.repo.Write(argocd.Overlays(apps))
 	if err != nil {
 		return err
@@ -118,19 +181,45 @@ func (s *stage) populate(ctx context.Context, client *kube.Client) error {
 		fleet[i].Annotations = map[string]string{argo.DependsOnAnnotation: dependencies}
 	}
 	s.say("One repository holds %d kustomize apps over a shared base. None has a path annotation; three wait for others.\n", apps)
-	return errors.Join(argocd.Install(ctx, client, s.secret), argocd.CreateApps(ctx, client, fleet...))
+	err = errors.Join(argocd.Install(ctx, s.client, s.secret), argocd.CreateApps(ctx, s.client, fleet...), s.poller.Cache.DescribeCluster(ctx))
+	if err != nil {
+		return err
+	}
+	_, err = s.poll(ctx, 0)
+	return err
 }
 
-func newServer(opts Options, client *kube.Client, dir, argocd string) (*server.Server, error) {
+func (s *stage) startServer(ctx context.Context, opts Options) error {
+	argoServer, err := s.serve(http.NotFoundHandler())
+	if err != nil {
+		return err
+	}
 	o := server.Defaults()
-	o.Listen, o.MetricsListen, o.AdminListen = "127.0.0.1:0", "127.0.0.1:0", "127.0.0.1:0"
-	o.CacheDir, o.Version, o.Demo, o.ShutdownTimeout = filepath.Join(dir, "cache"), opts.Version, true, 2*time.Second
-	if probe, err := net.Listen("tcp", opts.AdminListen); err == nil && probe.Close() == nil && !opts.Once {
+	o.Upstream, err = upstream.ParseAddress(argoServer)
+	if err != nil {
+		return err
+	}
+	o.Listen = "127.0.0.1:0"
+	o.MetricsListen = "127.0.0.1:0"
+	o.AdminListen = "127.0.0.1:0"
+	if !opts.Once && isFree(opts.AdminListen) {
 		o.AdminListen = opts.AdminListen
 	}
-	var err error
-	if o.Upstream, err = upstream.ParseAddress(argocd); err != nil {
-		return nil, err
+	o.ArgoRedis.URL = "redis://" + s.argoRedis.Addr()
+	o.CacheDir = filepath.Join(s.dir, "cache")
+	o.Version = opts.Version
+	o.Demo = true
+	o.ShutdownTimeout = 2 * time.Second
+	s.server, err = server.New(o, s.client, io.Discard)
+	if err != nil {
+		return err
 	}
-	return server.New(o, client, io.Discard)
+	// A server that has failed shows in the next step.
+	s.background(ctx, func(ctx context.Context) { _ = s.server.Run(ctx) })
+	return nil
+}
+
+func isFree(address string) bool {
+	probe, err := net.Listen("tcp", address)
+	return err == nil && probe.Close() == nil
 }

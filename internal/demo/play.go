@@ -20,6 +20,8 @@ type scene struct {
 	title    string
 	provider webhook.Provider
 	commits  []map[string]string
+	// polled is set when one of Argo CD's polls follows the push.
+	polled bool
 }
 
 func scenes() []scene {
@@ -31,74 +33,97 @@ func scenes() []scene {
 		long = append(long, map[string]string{"docs/notes.md": fmt.Sprintln("Note", i)})
 	}
 	return []scene{
-		{"Edit one app", webhook.GitHub, []map[string]string{edit("apps/app-042/settings.yaml", "2")}},
-		{"Edit the README", webhook.Gitea, []map[string]string{{"README.md": "Now with more words.\n"}}},
-		{"Edit one app; the payload lists no files", webhook.Azure, []map[string]string{edit("apps/app-300/settings.yaml", "2")}},
-		{"25 commits; the payload lists the last 20, and the first edits an app", webhook.GitLab, long},
-		{"Make an app read a file outside its folder", webhook.BitbucketDC, []map[string]string{{
+		{title: "Edit one app", provider: webhook.GitHub, commits: []map[string]string{edit("apps/app-042/settings.yaml", "2")}, polled: true},
+		{title: "Edit the README", provider: webhook.Gitea, commits: []map[string]string{{"README.md": "Now with more words.\n"}}, polled: true},
+		{title: "Edit one app; the payload lists no files", provider: webhook.Azure, commits: []map[string]string{edit("apps/app-300/settings.yaml", "2")}},
+		{title: "25 commits; the payload lists the last 20, and the first edits an app", provider: webhook.GitLab, commits: long},
+		{title: "Make an app read a file outside its folder", provider: webhook.BitbucketDC, commits: []map[string]string{{
 			"extras/kustomization.yaml":       "resources:\n- quota.yaml\n",
 			"extras/quota.yaml":               argocd.Settings("quota", "1"),
 			"apps/app-123/kustomization.yaml": "namePrefix: app-123-\nresources:\n- ../../base\n- ../../extras\n- settings.yaml\n",
 		}}},
-		{"Edit that file", webhook.Bitbucket, []map[string]string{{"extras/quota.yaml": argocd.Settings("quota", "2")}}},
-		{"Edit the base that every app uses", webhook.GitHub, []map[string]string{{"base/shared.yaml": argocd.Settings("shared", "2")}}},
+		{title: "Edit that file", provider: webhook.Bitbucket, commits: []map[string]string{{"extras/quota.yaml": argocd.Settings("quota", "2")}}},
+		{title: "Edit the base that every app uses", provider: webhook.GitHub, commits: []map[string]string{{"base/shared.yaml": argocd.Settings("shared", "2")}}},
 	}
 }
 
-func (s *stage) play(ctx context.Context) error {
-	if err := until(ctx, s.server.CaughtUp); err != nil {
+// stepTimeout bounds the wait for anything that must happen.
+const stepTimeout = 2 * time.Minute
+
+func (s *stage) playPushes(ctx context.Context) error {
+	if err := until(ctx, stepTimeout, s.server.CaughtUp); err != nil {
 		return fmt.Errorf("the server did not catch up: %w", err)
 	}
-	all, refreshed := scenes(), 0
+	all := scenes()
+	refreshed := 0
 	for i, scene := range all {
 		s.say("\n%d. %s (signed as %s)\n", i+1, scene.title, scene.provider)
 		verdict, answered, err := s.push(ctx, scene)
 		if err != nil {
 			return fmt.Errorf("push %d: %w", i+1, err)
 		}
-		refreshed += len(answered)
-		s.say("   refreshed %d, skipped %d\n", len(answered), verdict.Skipped)
+		refreshed += answered
+		s.say("   refreshed %d, skipped %d\n", answered, verdict.Skipped)
 		for _, v := range verdict.Verdicts {
 			s.say("   %s: %s: %s\n", some(v.Apps), v.Reason, some(v.Files))
 		}
+		if !scene.polled {
+			continue
+		}
+		polled, err := s.poll(ctx, verdict.Skipped)
+		if err != nil {
+			return fmt.Errorf("the poll after push %d: %w", i+1, err)
+		}
+		s.say("   Argo CD polls all %d apps at the new commit: %d rendered, %d reused from winnow's copies in its cache\n", apps, polled.Rendered, polled.Cached)
 	}
 	s.say("\n%d pushes: %d refreshes. Argo CD alone refreshes all %d apps each time: %d.\n", len(all), refreshed, apps, apps*len(all))
 	return nil
 }
 
-// push returns winnow's verdict, and the refreshes that the controller was really asked for.
-func (s *stage) push(ctx context.Context, scene scene) (verdict journal.Push, answered []argocd.Refresh, err error) {
+// push returns winnow's verdict, and how many refreshes the controller was really asked for.
+func (s *stage) push(ctx context.Context, scene scene) (verdict journal.Push, answered int, err error) {
 	for _, files := range scene.commits {
 		if _, err := s.repo.Write(files); err != nil {
-			return verdict, nil, err
+			return verdict, 0, err
 		}
 	}
-	front, _, _ := s.server.Addresses()
 	push := s.repo.Publish()
-	req, err := provider.Request(scene.provider, "http://"+front+"/api/webhook", s.secret, push)
-	if err != nil {
-		return verdict, nil, err
+	if err := s.announce(ctx, scene.provider, push); err != nil {
+		return verdict, 0, err
 	}
-	resp, err := http.DefaultClient.Do(req.WithContext(ctx))
-	if err != nil {
-		return verdict, nil, err
-	}
-	if _ = resp.Body.Close(); resp.StatusCode/100 != 2 {
-		return verdict, nil, errors.New("the webhook got " + resp.Status)
-	}
-	err = until(ctx, func() bool {
+	err = until(ctx, stepTimeout, func() bool {
+		answered += len(s.controller.Answered())
 		history, _ := s.server.Journal(ctx)
 		i := slices.IndexFunc(history.Pushes, func(p journal.Push) bool { return p.After == push.After })
-		if answered = append(answered, s.controller.Answered()...); i >= 0 {
-			verdict = history.Pushes[i]
+		if i < 0 {
+			return false
 		}
-		return i >= 0 && len(answered) >= verdict.Refreshed
+		verdict = history.Pushes[i]
+		return answered >= verdict.Refreshed
 	})
 	return verdict, answered, err
 }
 
-func until(ctx context.Context, done func() bool) error {
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
+// announce sends winnow the webhook that a provider would.
+func (s *stage) announce(ctx context.Context, sender webhook.Provider, push provider.Push) error {
+	front, _, _ := s.server.Addresses()
+	req, err := provider.Request(sender, "http://"+front+"/api/webhook", s.secret, push)
+	if err != nil {
+		return err
+	}
+	resp, err := http.DefaultClient.Do(req.WithContext(ctx))
+	if err != nil {
+		return err
+	}
+	_ = resp.Body.Close()
+	if resp.StatusCode/100 != 2 {
+		return errors.New("the webhook got " + resp.Status)
+	}
+	return nil
+}
+
+func until(ctx context.Context, timeout time.Duration, done func() bool) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	for !done() {
 		select {
