@@ -2,6 +2,7 @@ package tracker
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/argocd-winnow/winnow/internal/humanize"
@@ -34,6 +35,10 @@ func (t *Tracker) applySweep(snap *snapshot, result *sweepResult) {
 	}
 
 	for _, report := range reports {
+		if result.unread > 0 {
+			note := fmt.Sprintf("the catch-up had yet to read the inputs of %d sources, and judges them from their own commits", result.unread)
+			report.Note = strings.TrimPrefix(report.Note+"; "+note, "; ")
+		}
 		t.conclude(report)
 		// For a push that a webhook announced, Deliver has done this.
 		if report.Trigger != journal.Webhook {
