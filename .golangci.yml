@@ -16,6 +16,13 @@ linters:
     - wastedassign
   disable: [govet] # make lint runs go vet itself.
   settings:
+    gocritic:
+      # Together these keep side effects out of the headers of if and switch.
+      enabled-checks: [initClause, ruleguard]
+      settings:
+        ruleguard:
+          failOn: all
+          rules: ${base-path}/internal/test/lint/rules.go
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -35,8 +35,9 @@ fuzz:
 	done
 
 bench: build
-	go test -run '^$$' -bench . -p 1 ./internal/tracker ./internal/dispatch ./internal/infer
-	$(LAB) go test -tags e2e -run '^$$' -bench . -benchtime 1x -timeout 45m -v ./internal/test/e2e
+	go test -run '^$$' -bench . -p 1 ./internal/tracker ./internal/dispatch ./internal/infer ./internal/live ./internal/status ./internal/offline/appset
+	go test -run '^$$' -bench . -benchtime 20000x -timeout 60m ./internal/mirror
+	$(LAB) go test -tags e2e -run '^$$' -bench . -benchtime 1x -p 1 -timeout 60m -v ./internal/reuse ./internal/test/e2e
 
 manifests:
 	deploy/generate.sh

@@ -83,9 +83,17 @@ func (t *Tracker) uninferred(s *trackedSource) bool {
 	return s.inferable() && s.inferredOn != t.inferenceBasis(s.owner.app)
 }
 
-// settled reports whether the source is where the cursor is, with nothing left to check or to refresh.
+// settled reports whether the cursor speaks for the source, with nothing left to check or to refresh.
 func (s *trackedSource) settled() bool {
-	return s.compared == s.ref.cursor.tip && s.refresh.phase == idle && len(s.changes) == 0 && !s.markedForRecheck()
+	if s.refresh.phase != idle || len(s.changes) > 0 || s.markedForRecheck() {
+		return false
+	}
+	if s.compared == s.ref.cursor.tip {
+		return true
+	}
+	// Argo CD's poll resolves refs from a cache, and so takes a whole fleet to a former tip. That must not cost a listing each.
+	inferred := s.inferredOn != inferenceBasis{}
+	return inferred && s.compared == s.same.compared && !s.countsEveryMove()
 }
 
 // countsEveryMove reports whether a diff from the cursor says too little about

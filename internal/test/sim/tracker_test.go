@@ -260,3 +260,27 @@ func TestASetsRepositoryNeedsNoPermission(t *testing.T) {
 		w.expect("set s")
 	})
 }
+
+func TestAPollThatLandsOnAFormerTip(t *testing.T) {
+	pollAt := func(w *world, name, commit string) {
+		a := w.apps[name]
+		w.edit(a, func() { a.Status.Revisions = []string{commit} })
+	}
+	synctest.Test(t, func(t *testing.T) {
+		w := fleet(t, 2)
+		defer w.close()
+		former := w.push(files{"README.md": "1"}).After
+		w.expect()
+		w.push(files{"apps/1/a.yaml": "2"})
+		w.expect("1")
+
+		lists := w.git.lists
+		pollAt(w, "0", former)
+		w.expect()
+		if w.git.lists != lists {
+			t.Errorf("%d listings for an app whose inputs are the same there", w.git.lists-lists)
+		}
+		pollAt(w, "1", former)
+		w.expect("1")
+	})
+}
