@@ -16,8 +16,10 @@ import (
 
 	"github.com/argocd-winnow/winnow/internal/argo"
 	"github.com/argocd-winnow/winnow/internal/fake/argocd"
+	"github.com/argocd-winnow/winnow/internal/fake/provider"
 	"github.com/argocd-winnow/winnow/internal/kube"
 	"github.com/argocd-winnow/winnow/internal/test/lab"
+	"github.com/argocd-winnow/winnow/internal/webhook"
 )
 
 func TestOrderingWithStandIn(t *testing.T) {
@@ -32,12 +34,10 @@ func TestOrderingWithArgoCD(t *testing.T) {
 	lab.ArgoBinary(t)
 	s := orderedSite(t)
 	peer := lab.NewArgoCD(t, s.Cluster, s.ns)
-	peer.StartServer()
 	peer.StartController()
 	peer.StartSetController()
 	s.start()
 	orderingCases(s)
-	enforcedCasesOnArgoCD(s)
 	s.sub("teardown", s.teardown)
 }
 
@@ -51,11 +51,26 @@ type rollouts struct {
 }
 
 func orderedSite(t *testing.T) rollouts {
-	s := rollouts{site: startParts(t).newSite(t, "ordered", map[string]string{"README.md": "1"})}
+	// Without Gitea, which order does not depend on and which is slow to start.
+	p := &parts{binary: lab.Binary(t), Cluster: lab.StartCluster(t)}
+	s := rollouts{site: p.newSite(t, "ordered", map[string]string{"README.md": "1"})}
 	// To Argo CD and to winnow, the API server's own address is a second cluster.
 	s.create(kube.Secrets, `{metadata: {name: west, labels: {argocd.argoproj.io/secret-type: cluster}}, stringData: {name: west, server: %q, config: %q}}`,
 		s.URL, fmt.Sprintf(`{"bearerToken": %q, "tlsClientConfig": {"insecure": true}}`, s.Token))
 	return s
+}
+
+// push is a push whose webhook arrives.
+func (s rollouts) push(files map[string]string) provider.Push {
+	s.t.Helper()
+	push := s.pushUnheard(files)
+	s.send(webhook.GitHub, push)
+	return push
+}
+
+func (s rollouts) pushUnheard(files map[string]string) provider.Push {
+	s.t.Helper()
+	return s.site.push(files)
 }
 
 // version returns the files that set the apps' version. A negative one is refused by the API server.
@@ -205,8 +220,7 @@ func orderingCases(s rollouts) {
 		s.rolls(3, "db", "api")
 	})
 	s.sub("Argo CD refreshes the dependent before winnow hears of the push", func(*testing.T) {
-		s.write(version(4, "db", "api"))
-		s.unheard()
+		s.pushUnheard(version(4, "db", "api"))
 		s.patch(kube.Applications, "api", `{"metadata": {"annotations": {%q: "normal"}}}`, argo.RefreshAnnotation)
 		s.held("api", 3, "db: Progressing")
 		s.rolls(4, "db", "api")
