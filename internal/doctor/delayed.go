@@ -3,7 +3,9 @@ package doctor
 import (
 	"cmp"
 	"context"
+	"maps"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/Masterminds/semver/v3"
@@ -72,6 +74,7 @@ func (e *exam) inputsOutsideGit(ctx context.Context) map[argo.Key]string {
 	if err != nil {
 		return nil
 	}
+	defer pool.Close()
 	readers := map[string]*remoteReaders{}
 	for _, app := range e.apps {
 		for i := range app.Sources {
@@ -112,7 +115,7 @@ func (e *exam) findOutside(ctx context.Context, pool *mirror.Pool, r *remoteRead
 		return
 	}
 	defer session.Close(ctx)
-	refs, err := session.List(ctx)
+	refs, err := session.ListFollowed(ctx, slices.Collect(maps.Keys(r.sources))...)
 	if err != nil {
 		return
 	}
