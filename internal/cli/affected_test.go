@@ -108,14 +108,16 @@ func TestMonorepos(t *testing.T) {
 				if err := json.Unmarshal([]byte(stdout), &got); code != 0 || err != nil {
 					t.Fatalf("%s: exit %d, %v: %s", push.After, code, err, stderr)
 				}
-				refreshes, needed = refreshes+len(got.Refresh), needed+len(push.Changed)
+				refreshes += len(got.Refresh)
+				needed += len(push.Changed)
 				for _, app := range push.Changed {
 					if !slices.ContainsFunc(got.Refresh, func(r offline.Refresh) bool { return r.App == "argocd/"+app }) {
 						t.Errorf("%s changed %s, which was skipped", push.After, app)
 					}
 				}
 			}
-			if t.Logf("%d refreshes, of which %d were needed", refreshes, needed); refreshes > most || needed == 0 {
+			t.Logf("%d refreshes, of which %d were needed", refreshes, needed)
+			if refreshes > most || needed == 0 {
 				t.Errorf("want some needed, and at most %d in all", most)
 			}
 		})

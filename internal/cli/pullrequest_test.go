@@ -214,6 +214,14 @@ func TestABrokenSetDeletesNothing(t *testing.T) {
 	}
 }
 
+func TestASecondErrorIsNoDeletion(t *testing.T) {
+	set := listSet("{git: {repoURL: '" + deployURL + "', files: [{path: 'ids/*'}]}}")
+	t.Chdir(pullRequest(t,
+		gitserver.Files{"ids/1": gitserver.Text("id: NOT_A_NAME"), "ids/2": gitserver.Text("{id: two, dir: web}")},
+		gitserver.Files{"ids/2": gitserver.Text("{di: two, dir: web}")}))
+	offlineCase{set, lastPush + "--apps - -o markdown", 0, "no app is affected, but 1 ApplicationSet is not expanded", "NOT_A_NAME"}.check(t)
+}
+
 func TestACommentFitsAndNamesStayText(t *testing.T) {
 	const hostile = "services/web/`|<img src=x>@org\n# [a](b).yaml"
 	change := gitserver.Files{hostile: gitserver.Text("x"), "services/legacy": gitserver.Gone()}

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"golang.org/x/text/unicode/norm"
+
 	"github.com/argocd-winnow/winnow/internal/humanize"
 )
 
@@ -26,12 +28,20 @@ func (s *Scope) absent(deleted []ChangedApp) (names []string) {
 			}
 			// Inference stops at a missing path, with one rule for whatever appears there.
 			if rules := r.Inferred.Rules(); len(rules) == 1 && rules[0].Whole() && len(r.Inferred.Uses()) == 0 {
-				names = append(names, fmt.Sprintf("%s (%s)", sub.name(), rules[0].Anchor()))
+				names = append(names, fmt.Sprintf("%s (%s)", sub.name(), describePath(rules[0].Anchor())))
 				break
 			}
 		}
 	}
 	return names
+}
+
+// describePath points out a spelling that looks like the directory's, and that neither Git nor Argo CD takes for it.
+func describePath(p string) string {
+	if !norm.NFC.IsNormalString(p) {
+		return p + ", whose accents are separate characters"
+	}
+	return p
 }
 
 func (s *Scope) warnAbsent(absent []string) {

@@ -171,11 +171,13 @@ func writeList(out *strings.Builder, title string, lines []string) {
 		return
 	}
 	fmt.Fprintf(out, "\n**%s**\n\n", title)
-	for _, line := range lines[:min(len(lines), reportRows)] {
+	for i, line := range lines {
+		// At least half of the comment is left for the table.
+		if i == reportRows || out.Len()+len(line) > limits.CommentBytes/2 {
+			fmt.Fprintf(out, "- and %s more\n", humanize.Number(len(lines)-i))
+			return
+		}
 		fmt.Fprintf(out, "- %s\n", line)
-	}
-	if len(lines) > reportRows {
-		fmt.Fprintf(out, "- and %s more\n", humanize.Number(len(lines)-reportRows))
 	}
 }
 

@@ -45,7 +45,8 @@ func (s *Scope) changes(ctx context.Context, p push) (Changes, error) {
 	for _, u := range before.Unexpanded {
 		key := argo.ParseKey(u.Set, "")
 		key.Set = true
-		if knowsLess(before, after, key) {
+		// A set that still fails is reported as it is now.
+		if knowsLess(before, after, key) && !after.failing[key] {
 			s.opts.Warn(fmt.Sprintf("cannot tell which apps of %s appear or go, since it is not expanded at --from: %s", u.Set, u.Detail))
 		}
 	}
@@ -148,10 +149,11 @@ func compare(before, after *Fleet) Changes {
 	return changes
 }
 
-// knowsLess reports whether one fleet may lack some of a set's apps for a cause that the other does not share.
+// knowsLess reports whether one fleet may lack apps of a set that the other has.
+// The same missing server or Secret hides the same apps from both, but one error can mask the next.
 func knowsLess(one, other *Fleet, set argo.Key) bool {
 	cause := one.incomplete[set]
-	return cause != "" && cause != other.incomplete[set]
+	return one.failing[set] || (cause != "" && cause != other.incomplete[set])
 }
 
 // copies returns the apps that are both in the files and generated.

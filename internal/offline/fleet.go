@@ -24,6 +24,8 @@ type Fleet struct {
 	// incomplete holds the cause for each set that was not wholly expanded,
 	// also for one that is not in Unexpanded because its apps are in the files.
 	incomplete map[argo.Key]string
+	// failing marks those of them whose cause is an error, and not a lack.
+	failing map[argo.Key]bool
 	// empty names the sets that generate nothing.
 	empty []string
 }
@@ -59,7 +61,7 @@ func noCheckout(reason error) checkoutFunc {
 }
 
 func (e *expander) fleet(ctx context.Context, objects *appfile.Objects, read checkoutFunc) *Fleet {
-	f := &Fleet{Unexpanded: []Unexpanded{}, objects: objects, incomplete: map[argo.Key]string{}}
+	f := &Fleet{Unexpanded: []Unexpanded{}, objects: objects, incomplete: map[argo.Key]string{}, failing: map[argo.Key]bool{}}
 	for _, file := range objects.UnreadSets {
 		f.Unexpanded = append(f.Unexpanded, Unexpanded{Set: file, Detail: "its file does not parse; if it is a template, render it first"})
 	}
@@ -116,6 +118,7 @@ func (f *Fleet) add(set *appset.Set, result appset.Result, hasApps bool) {
 	// An error may quote a whole template.
 	cause := humanize.Shorten(problem.Error(), 400)
 	f.incomplete[set.Key] = cause
+	f.failing[set.Key] = result.Fault != nil
 	// The controller had what the files lack, so the dump knows better than a partial result.
 	if result.Fault == nil && hasApps {
 		return

@@ -106,6 +106,8 @@ func TestAffected(t *testing.T) {
 	contains(t, f.warnings, "argocd/a always refreshes")
 	want(t, f.last(Options{}, a, app("typo", "", "")), "0 apps to refresh, 2 skipped")
 	want(t, f.warnings, "the commit has no directory at the path of 1 app: argocd/typo (apps/typo)\n")
+	f.last(Options{}, a, app("cafe\u0301", "", ""))
+	contains(t, f.warnings, "whose accents are separate characters")
 
 	f.commit("apps/a/kustomization.yaml", `resources: [../../base, "../../new\e.yaml"]`, "apps/c/a.yaml", "x")
 	want(t, f.last(Options{}, a, b, set), "argocd/a normal inferred-input-changed apps/a/kustomization.yaml "+
@@ -168,7 +170,8 @@ func TestScope(t *testing.T) {
 				got += " " + sub.key.Name
 			}
 		}
-		if want(t, got, expected); (warning == "") != (f.warnings == "") || !strings.Contains(f.warnings, warning) {
+		want(t, got, expected)
+		if (warning == "") != (f.warnings == "") || !strings.Contains(f.warnings, warning) {
 			t.Errorf("warnings %q, want %q", f.warnings, warning)
 		}
 	}

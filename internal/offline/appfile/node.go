@@ -41,7 +41,8 @@ type mapping struct {
 // mapping returns an empty one for a node of another kind.
 func (b *budget) mapping(n *yaml.Node, depth int) (mapping, error) {
 	var m mapping
-	if n = deref(n); n == nil || n.Kind != yaml.MappingNode {
+	n = deref(n)
+	if n == nil || n.Kind != yaml.MappingNode {
 		return m, nil
 	}
 	m.values = make(map[string]*yaml.Node, len(n.Content)/2)

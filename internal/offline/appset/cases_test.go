@@ -84,6 +84,7 @@ func expansionCases() []expansionCase {
 			name: "{{ .name }}", path: "{{ .tls }}/{{ .enabled }}/{{ .version }}/{{ join `-` .deep.l }}/{{ .absent }}", want: "a=false/no/1.1/p-q/<no value>"},
 		{about: "missingkey=error", generators: oneElement, more: goTemplate + "\n  goTemplateOptions: [missingkey=error]", path: "{{ .absent }}", fault: `no entry for key "absent"`},
 		{about: "two generators", generators: "{list: {elements: [{id: a}]}}, {list: {elements: [{id: b}]}}", name: "{{id}}", want: "a=p b=p"},
+		{about: "two kinds and a stray key in one entry", generators: "{list: {elements: [{name: a}]}, clusters: {selector: {matchLabels: {env: dev}}}, stray: 1}", name: "{{name}}", want: "a=p east=p"},
 		{about: "one name twice", generators: "{list: {elements: [{id: a}, {id: b}]}}", fault: "two apps named app"},
 		{about: "a name that is not filled in", generators: oneElement, name: "{{id}}", fault: "Kubernetes refuses"},
 

@@ -65,7 +65,9 @@ func Expand(ctx context.Context, set *Set, env Env) Result {
 	}
 	e := &expansion{ctx: ctx, set: set, env: env, renderer: r, names: map[string]bool{}}
 	for _, entry := range set.spec.Generators {
-		e.note(e.addApps(entry))
+		for _, one := range separate(entry) {
+			e.note(e.addApps(one))
+		}
 	}
 	return e.result
 }
@@ -102,10 +104,14 @@ func (e *expansion) addApps(entry object) (err error) {
 	}
 	for _, p := range results {
 		app, err := e.app(template, p)
-		if err != nil {
+		if err == nil {
+			err = e.add(app)
+		}
+		// Another result may well fit the template, but would only pass the limit again.
+		if errors.As(err, new(limitError)) || e.ctx.Err() != nil {
 			return err
 		}
-		e.note(e.add(app))
+		e.note(err)
 	}
 	return nil
 }

@@ -98,8 +98,8 @@ func TestWhatFilesCannotGiveIsReported(t *testing.T) {
 
 func TestMistakesAreNamed(t *testing.T) {
 	for _, c := range []expansionCase{
-		{generators: "{lists: {}}", fault: `"lists" is not a kind of generator`},
-		{generators: "{git: {}, directories: []}", fault: "both directories and git; is the indentation right?"},
+		{generators: "{lists: {}}", fault: `of no known kind, and has only ["lists"]`},
+		{generators: "{matrix: {generators: [{list: {}, clusters: {}}, {list: {}}]}}", fault: "both list and clusters; is a dash missing?"},
 		{generators: "{git: {GIT}}", fault: "neither directories nor files"},
 		{generators: "{list: {elements: a}}", fault: "elements should be a list"},
 		{generators: "{list: {elements: [{a: x}]}, selector: {matchExpressions: [{key: a, operator: in, values: [x]}]}}", fault: "the selector on a"},
@@ -114,13 +114,23 @@ func TestMistakesAreNamed(t *testing.T) {
 	}
 }
 
+func TestOneBadResultHidesNoOther(t *testing.T) {
+	c := expansionCase{generators: "{list: {elements: [{id: a}, {}, {other: x}, {id: b}]}}", name: "{{ .id }}", more: goTemplate + "\n  goTemplateOptions: [missingkey=error]"}
+	if got := expand(t, appset.Env{}, c.manifest()); summary(got.Apps) != "a=p b=p" || got.Fault == nil {
+		t.Errorf("got %s with the fault %v, want a, b and a fault", summary(got.Apps), got.Fault)
+	}
+}
+
 func FuzzTemplate(f *testing.F) {
 	for _, c := range expansionCases() {
 		f.Add(c.path)
 	}
 	f.Fuzz(func(t *testing.T, path string) {
 		manifest := expansionCase{generators: oneElement, more: goTemplate, path: strings.ToValidUTF8(path, "")}.manifest()
-		if got := expand(t, appset.Env{}, manifest); (got.Fault == nil) == (len(got.Apps) == 0) {
+		got := expand(t, appset.Env{}, manifest)
+		// Expand turns a panic into this fault.
+		panicked := strings.Contains(fmt.Sprint(got.Fault), "expanding it failed")
+		if panicked || (got.Fault == nil) == (len(got.Apps) == 0) {
 			t.Errorf("got %d apps with the fault %v, want one or the other", len(got.Apps), got.Fault)
 		}
 	})

@@ -1,7 +1,6 @@
 package appset
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -9,6 +8,25 @@ import (
 	"github.com/argocd-winnow/winnow/internal/argo"
 	"github.com/argocd-winnow/winnow/internal/limits"
 )
+
+// kindsOf returns the kinds of generator that an entry has. Kubernetes drops any key that it does not know.
+func kindsOf(entry object) []string {
+	kinds := []string{"list", "clusters", "git", "matrix", "merge", "scmProvider", "pullRequest", "clusterDecisionResource", "plugin"}
+	return slices.DeleteFunc(kinds, func(kind string) bool { return entry[kind] == nil })
+}
+
+// separate returns an entry for each kind. The controller runs them all, though only in a set's own list.
+func separate(entry object) []object {
+	kinds := kindsOf(entry)
+	if len(kinds) < 2 {
+		return []object{entry}
+	}
+	var entries []object
+	for _, kind := range kinds {
+		entries = append(entries, object{kind: entry[kind], "selector": entry["selector"]})
+	}
+	return entries
+}
 
 // generate runs one entry of a list of generators, and keeps the results that its selector matches.
 func (e *expansion) generate(entry object) ([]params, override, error) {
@@ -19,9 +37,9 @@ func (e *expansion) generate(entry object) ([]params, override, error) {
 	if err := convert(entry, &g); err != nil {
 		return nil, override{}, fmt.Errorf("a generator's %w", argo.Plainly(err))
 	}
-	kinds := slices.DeleteFunc(slices.Sorted(maps.Keys(entry)), func(key string) bool { return key == "selector" || entry[key] == nil })
+	kinds := kindsOf(entry)
 	if len(kinds) > 1 {
-		return nil, override{}, fmt.Errorf("one entry of its generators has both %s and %s; is the indentation right?", kinds[0], kinds[1])
+		return nil, override{}, fmt.Errorf("one entry in a matrix or a merge has both %s and %s; is a dash missing?", kinds[0], kinds[1])
 	}
 
 	var results []params
@@ -43,12 +61,10 @@ func (e *expansion) generate(entry object) ([]params, override, error) {
 	case g.Merge != nil:
 		own = g.Merge.override
 		results, err = e.merge(g.Merge)
-	case g.SCMProvider != nil, g.PullRequest != nil, g.ClusterDecisionResource != nil, g.Plugin != nil:
+	case len(kinds) == 1:
 		err = unavailableError{fmt.Errorf("its %s generator needs a server", kinds[0])}
-	case len(kinds) == 0:
-		err = errors.New("one of its generators is empty")
 	default:
-		err = fmt.Errorf("%q is not a kind of generator", kinds[0])
+		err = fmt.Errorf("an entry of its generators is of no known kind, and has only %q", slices.Sorted(maps.Keys(entry)))
 	}
 	if err != nil {
 		return nil, own, err

@@ -88,20 +88,13 @@ func (s *Set) Deletes() bool {
 	return policy != "create-only" && policy != "create-update"
 }
 
-// generator is one entry of a list of generators.
+// generator is one entry of a list of generators, without the kinds that ask a server.
 type generator struct {
-	List     *listGenerator    `json:"list"`
-	Clusters *clusterGenerator `json:"clusters"`
-	Git      *gitGenerator     `json:"git"`
-	Matrix   *matrixGenerator  `json:"matrix"`
-	Merge    *mergeGenerator   `json:"merge"`
-
-	// These ask a server, so only their presence matters.
-	SCMProvider             *struct{} `json:"scmProvider"`
-	PullRequest             *struct{} `json:"pullRequest"`
-	ClusterDecisionResource *struct{} `json:"clusterDecisionResource"`
-	Plugin                  *struct{} `json:"plugin"`
-
+	List     *listGenerator        `json:"list"`
+	Clusters *clusterGenerator     `json:"clusters"`
+	Git      *gitGenerator         `json:"git"`
+	Matrix   *matrixGenerator      `json:"matrix"`
+	Merge    *mergeGenerator       `json:"merge"`
 	Selector *metav1.LabelSelector `json:"selector"`
 }
 
