@@ -9,14 +9,15 @@ import "time"
 const (
 	// BodyBytes is the default largest webhook body, as in Argo CD. Larger: 413.
 	BodyBytes = 50 << 20
-	// BodyBytesInMemory bounds the bodies being read at once. Past it: 503.
+	// BodyBytesInMemory bounds the bodies being read at once. Past it the unfinished
+	// upload that has held the most for longest gets 503.
 	BodyBytesInMemory = 64 << 20
 	// HeaderTimeout and BodyTimeout cut off a client that sends slowly.
 	HeaderTimeout = 10 * time.Second
 	BodyTimeout   = 15 * time.Second
 	// PayloadFiles bounds the file list kept per ref. A longer list counts as incomplete.
 	PayloadFiles = 5000
-	// PayloadRefs bounds the refs of one push. A larger one goes to Argo CD.
+	// PayloadRefs bounds the refs of one push. For a larger one, the refs are listed.
 	PayloadRefs = 5000
 	// ForwardTimeout bounds a webhook's trip to Argo CD, which queues it and answers at once. Past it: 503.
 	ForwardTimeout = 8 * time.Second
