@@ -53,7 +53,8 @@ func StartGitea(t testing.TB) *Gitea {
 	}
 	gitea := func(args ...string) *exec.Cmd {
 		cmd := exec.Command("gitea", append([]string{"--config", config, "--work-path", dir}, args...)...)
-		cmd.Dir, cmd.Env = dir, []string{"PATH=" + os.Getenv("PATH"), "HOME=" + dir, "USER=" + account.Username}
+		cmd.Dir = dir
+		cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + dir, "USER=" + account.Username}
 		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: credential}
 		return cmd
 	}
