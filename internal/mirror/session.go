@@ -125,10 +125,10 @@ func (s *Session) Tree(ctx context.Context, id string) ([]repo.Entry, error) {
 func (s *Session) Blob(ctx context.Context, id string) ([]byte, error) {
 	data, err := s.Repo.Blob(ctx, id)
 	switch {
-	case errors.Is(err, ErrMissing):
+	case errors.Is(err, ErrMissing) && !s.store.lostSince(s.generation):
 		return nil, errFileTooLarge // The size filter left it out.
-	case gaveUp(err):
-		s.damaged = true // Git has the file, and cannot read it.
+	case errors.Is(err, ErrMissing), gaveUp(err):
+		s.damaged = true
 		return nil, &Failure{Cause: Damaged, err: err}
 	}
 	return data, err

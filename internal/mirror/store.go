@@ -53,8 +53,7 @@ type serverTraits struct {
 	endpoint endpoint
 	// failing is set when the last call failed, and slow when the last listing came near its time-out.
 	failing, slow bool
-	// filterWorked is set when the last fetch with a size filter worked.
-	filterWorked  bool
+	filter        filterRecord
 	filterRefused time.Time
 	// commitsPerFetch is 0 until a larger fetch has timed out.
 	commitsPerFetch int
@@ -102,6 +101,13 @@ func (st *store) update(change func(*serverTraits)) {
 func (st *store) exists() bool {
 	_, err := os.Stat(filepath.Join(st.dir, "HEAD"))
 	return err == nil
+}
+
+// lostSince reports whether the mirror has been dropped or deleted since a generation.
+func (st *store) lostSince(generation int) bool {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	return generation != st.generation || !st.exists()
 }
 
 // create makes the mirror if it is not there, for ids as long as the sample.

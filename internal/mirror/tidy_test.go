@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/argocd-winnow/winnow/internal/fake/gitserver"
+	"github.com/argocd-winnow/winnow/internal/limits"
 )
 
 // push fetches the tip as a sweep does, and tidies after it.
@@ -132,7 +133,10 @@ func TestAMirrorLargerThanTheCacheIsKeptWithAWarning(t *testing.T) {
 func TestAReadOfACommitThatWasNeverFetchedIsNoDamage(t *testing.T) {
 	f := newFixture(t)
 	never := strings.Repeat("f", 40)
-	must(f.sync(nil, func(s *Session, tip string) {
+	// The mirror has neither its parent nor its large file.
+	old := f.commit(gitserver.Files{"large": gitserver.Text(strings.Repeat("x", limits.FileBytes+1))})
+	f.edit(2)
+	must(f.sync([]string{old}, func(s *Session, tip string) {
 		_, diffErr := s.Diff(t.Context(), never, tip)
 		_, treeErr := s.Tree(t.Context(), never)
 		if diffErr == nil || treeErr == nil || s.Damaged() {
@@ -244,4 +248,16 @@ func cpuSeconds() (seconds float64) {
 		seconds += time.Duration(usage.Utime.Nano() + usage.Stime.Nano()).Seconds()
 	}
 	return seconds
+}
+
+func TestAFileOfAMirrorThatWasDeletedIsNotTakenForALargeOne(t *testing.T) {
+	f := newFixture(t)
+	must(f.sync(nil, func(s *Session, tip string) {
+		file := must(s.Tree(t.Context(), must(s.Tree(t.Context(), tip))[0].ID))[0]
+		must(0, os.RemoveAll(s.store.dir))
+		s.stopReading()
+		if _, err := s.Blob(t.Context(), file.ID); CauseOf(err) != Damaged {
+			t.Errorf("got %v", err)
+		}
+	}))
 }

@@ -75,18 +75,38 @@ func (s *Session) transfer(ctx context.Context, req request) error {
 	return err
 }
 
-// blamesFilter reports whether a filtered fetch is worth repeating without the filter. Servers have
-// no common words for that refusal, and some just hang up. So an unexplained failure counts too,
-// unless the fetch before it worked.
+// filterRecord is how fetches with the size filter have fared on a server.
+type filterRecord int
+
+const (
+	neverWorked filterRecord = iota
+	lastWorked
+	lastFailed
+)
+
+// blamesFilter reports whether a filtered fetch is worth repeating without the filter.
+// Servers have no common words for that refusal, and some just hang up.
 func (s *Session) blamesFilter(err error) bool {
-	workedBefore := s.store.traits().filterWorked
-	s.store.update(func(server *serverTraits) { server.filterWorked = err == nil })
+	before := s.store.traits().filter
+	s.store.update(func(server *serverTraits) {
+		switch {
+		case err == nil:
+			server.filter = lastWorked
+		case server.filter == lastWorked:
+			server.filter = lastFailed
+		}
+	})
 	if err == nil || interrupted(err) {
 		return false
 	}
-	f := classify(err)
-	vague := f.Cause == Unreachable && f.symptom == unexplained
-	return f.symptom == filterRefused || (vague && !workedBefore)
+	switch f := classify(err); {
+	case f.symptom == serverError:
+		return before == neverWorked
+	case f.Cause == Unreachable && f.symptom == unexplained:
+		return before != lastWorked // One such failure is more likely a mishap.
+	default:
+		return f.symptom == filterRefused
+	}
 }
 
 // fetchOnce fetches into a workspace, and moves what came into the mirror. A fetch that fails leaves nothing.
