@@ -24,18 +24,30 @@ import (
 	"github.com/argocd-winnow/winnow/internal/argo"
 )
 
-// TestDifferential renders apps with the real tools, before and after a push that winnow skips.
+// renderer returns an app's manifests in a snapshot.
+type renderer func(files snapshot, app *argo.App, values inline) (string, error)
+
+// TestDifferential renders apps before and after a push that winnow skips. With
+// ARGOCD_BIN, Argo CD's repo-server renders them; without, the real tools are run as it would run them.
 func TestDifferential(t *testing.T) {
 	for _, tool := range []string{"kustomize", "helm"} {
 		if _, err := exec.LookPath(tool); err != nil {
 			t.Fatal(err)
 		}
 	}
+	newRenderer := func(t *testing.T) renderer {
+		return func(files snapshot, app *argo.App, values inline) (string, error) {
+			return render(t, files, app, values)
+		}
+	}
+	if os.Getenv("ARGOCD_BIN") != "" {
+		newRenderer = startRepoServer(t).renderer
+	}
 	first, count := seeds(t, 20)
 	var pairs, rendered, edits atomic.Int64
 	t.Cleanup(func() {
 		t.Logf("%d repositories: %d skipped pushes with %d changed paths; %d of the apps render without error", count, pairs.Load(), edits.Load(), rendered.Load())
-		if count >= 10 && rendered.Load() < int64(5*count) {
+		if rendered.Load() == 0 || (count >= 10 && rendered.Load() < int64(5*count)) {
 			t.Error("too few apps render for the comparison to mean much")
 		}
 	})
@@ -43,19 +55,23 @@ func TestDifferential(t *testing.T) {
 		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
 			t.Parallel()
 			g, apps := generate(t, seed)
+			render := newRenderer(t)
 			for _, app := range apps {
 				set := g.files.infer(app)
 				after := g.skippedPush(set)
 				if set.NotSure() != "" || after == nil {
 					continue
 				}
-				want, wantErr := render(t, g.files, app, g.inline[app.Sources[0].Path])
-				got, gotErr := render(t, after, app, g.inline[app.Sources[0].Path])
-				if pairs.Add(1); wantErr == nil {
+				want, wantErr := render(g.files, app, g.inline[app.Sources[0].Path])
+				got, gotErr := render(after, app, g.inline[app.Sources[0].Path])
+				pairs.Add(1)
+				if wantErr == nil {
 					rendered.Add(1)
+				} else {
+					t.Logf("%s does not render: %.200s", app.Sources[0].Path, wantErr)
 				}
 				edits.Add(int64(len(g.files.diff(after))))
-				if (wantErr == nil) != (gotErr == nil) || wantErr == nil && want != got {
+				if (wantErr == nil) != (gotErr == nil) || (wantErr == nil && want != got) {
 					t.Errorf("%s changed, and was skipped (errors: %v, then %v):\n%s\nrules: %q", app.Sources[0].Path, wantErr, gotErr, cmp.Diff(want, got), describe(set))
 				}
 			}
@@ -84,7 +100,7 @@ func render(t *testing.T, files snapshot, app *argo.App, values inline) (string,
 	}
 	var source argo.Source
 	spec, err := json.Marshal(app.Sources[0])
-	if err = errors.Join(err, json.Unmarshal(spec, &source)); err != nil {
+	if err := errors.Join(err, json.Unmarshal(spec, &source)); err != nil {
 		t.Fatal(err)
 	}
 	for _, name := range []string{".argocd-source.yaml", ".argocd-source-" + app.Name + ".yaml"} {
@@ -152,6 +168,9 @@ func (c checkout) helm(options *argo.Helm, values inline, name string) (string, 
 		if err != nil {
 			return "", err
 		}
+		if !ignoresMissing(options) {
+			matches = []string{filepath.Join(from, file)}
+		}
 		for _, match := range matches {
 			args = append(args, "--values", match)
 		}
@@ -162,7 +181,7 @@ func (c checkout) helm(options *argo.Helm, values inline, name string) (string, 
 	}
 	if len(text) > 0 {
 		file := filepath.Join(filepath.Dir(c.root), "inline.yaml")
-		if err = errors.Join(err, os.WriteFile(file, text, 0o600)); err != nil {
+		if err := errors.Join(err, os.WriteFile(file, text, 0o600)); err != nil {
 			return "", err
 		}
 		args = append(args, "--values", file)
@@ -170,16 +189,13 @@ func (c checkout) helm(options *argo.Helm, values inline, name string) (string, 
 	for _, p := range values.Parameters {
 		args = append(args, "--set", p.Name+"="+p.Value)
 	}
-	for i, p := range options.FileParameters {
-		key := "file"
-		if i < len(values.FileParameters) && values.FileParameters[i].Name != "" {
-			key = values.FileParameters[i].Name
-		}
-		args = append(args, "--set-file", key+"="+p.Path)
+	for _, p := range options.FileParameters {
+		args = append(args, "--set-file", p.Name+"="+p.Path)
 	}
 	out, err := c.run("helm", args...)
 	if err != nil && strings.Contains(err.Error(), "missing in charts/") {
-		if _, err = c.run("helm", "dependency", "build", "--skip-refresh"); err == nil {
+		_, err = c.run("helm", "dependency", "build", "--skip-refresh")
+		if err == nil {
 			out, err = c.run("helm", args...)
 		}
 	}

@@ -34,7 +34,7 @@ func generate(t testing.TB, seed uint64) (*generator, []*argo.App) {
 	g := &generator{Rand: rand.New(rand.NewPCG(seed, 0)), t: t, files: snapshot{"README.md": "v0"}, inline: map[string]inline{}}
 	shared := g.kustomization(g.name("bases/b"), types.KustomizationKind, 1)
 	var apps []*argo.App
-	for _, source := range []argo.Source{g.overlay(shared), g.overlay(shared), g.release(), g.release(), g.directory(), g.environment(), g.environment()} {
+	for _, source := range []argo.Source{g.overlay(shared), g.overlay(shared), g.release(), g.release(), g.directory(), g.environment(), g.environment(), g.subtleRelease()} {
 		source.RepoURL = testURL
 		apps = append(apps, &argo.App{Meta: argo.Meta{Key: argo.Key{Namespace: "argocd", Name: "web"}}, Sources: []argo.Source{source}})
 	}
@@ -208,7 +208,7 @@ func (g *generator) release() argo.Source {
 		s.Helm.ValueFiles = append(s.Helm.ValueFiles, file)
 	}
 	if g.maybe(4) {
-		s.Helm.FileParameters = []argo.FileReference{{Path: g.place(dir, "v0")}}
+		s.Helm.FileParameters = []argo.FileReference{{Name: "file", Path: g.place(dir, "v0")}}
 	}
 	if g.maybe(3) {
 		g.files[dir+"/"+g.pick(".argocd-source.yaml", ".argocd-source-web.yaml")] = g.json(map[string]*argo.Helm{"helm": s.Helm})
@@ -287,7 +287,7 @@ func (g *generator) directory() argo.Source {
 	for range 3 {
 		g.place(dir, configMap(g.name("cm"), "a"))
 	}
-	g.write(dir+"/"+g.pick("", "sub/")+"main.jsonnet", `{mark: "v0", lib: import "lib.libsonnet", text: importstr "notes.txt", ext: std.extVar("x")}`)
+	g.write(dir+"/"+g.pick("", "sub/")+"main.jsonnet", `{apiVersion: "v1", kind: "ConfigMap", metadata: {name: "j"}, mark: "v0", lib: import "lib.libsonnet", text: importstr "notes.txt", ext: std.extVar("x")}`)
 	options.Jsonnet.ExtVars = []argo.JsonnetVar{{Code: true, Value: g.pick("1", `import "ext.libsonnet"`)}}
 	for _, file := range [][2]string{{"lib.libsonnet", `["v0", import "deep/x.libsonnet"]`}, {"deep/x.libsonnet", `"v0"`}, {"ext.libsonnet", `"v0"`}, {"notes.txt", "v0"}} {
 		for range 2 {

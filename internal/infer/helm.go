@@ -98,9 +98,11 @@ func (b *builder) templateReads(family []*chart, narrowed []filePattern, callsTp
 	}
 	top := family[0]
 	if top.rootUse == nil {
-		top.rootUse = &rootUse{own: leaksFiles(top.templates.dataFlows), family: leaksFiles(shared.dataFlows)}
+		byFamily := leaksFiles(shared.dataFlows)
+		top.rootUse = &rootUse{family: byFamily, own: byFamily && leaksFiles(top.templates.dataFlows)}
 	}
-	anyFile := shared.readsAny || top.rootUse.family || valuesReadFiles || (callsTpl && b.tplMayReadFiles(family, shared.reads))
+	throughTpl := callsTpl && (valuesReadFiles || shared.quotesRootUse || b.tplMayReadFiles(family, shared.reads))
+	anyFile := shared.readsAny || top.rootUse.family || throughTpl
 
 	for _, c := range family {
 		reads := shared.reads

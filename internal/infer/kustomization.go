@@ -191,7 +191,7 @@ func (r *references) addPlugin(doc []byte, role format) error {
 		return err
 	}
 	// As a transformer, KSOPS would take every resource for a configuration of its own.
-	if role == asGenerators && isKSOPS(meta.APIVersion, meta.Kind) {
+	if role == asGenerators && meta.APIVersion != "builtin" {
 		if files, ok := parseKSOPS(doc); ok {
 			r.ksops = true
 			r.decrypted = append(r.decrypted, files...)

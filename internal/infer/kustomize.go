@@ -216,6 +216,10 @@ func (b *builder) inflate(dir string, c inflation) {
 	values := chartValues{unseen: c.mentionsFiles}
 	for _, file := range c.values {
 		values.add(b.data(dir, file))
+		// Kustomize hands the name to Helm, which splits it.
+		if strings.Contains(file, ",") {
+			b.notSure("%s names the value file %q, which has a comma", b.referrer(), brief(file))
+		}
 	}
 	if config := c.globals.ConfigHome; config != "" && !path.IsAbs(config) {
 		// Helm takes this from its working directory, which under Argo CD is the root.

@@ -74,16 +74,12 @@ func describePlugin(name string) string {
 
 // anyTool uses the Set of everything under a directory, and of whatever the kustomizations and charts there reach.
 func (b *builder) anyTool(d *directory) {
-	set, seen := b.anyTools[d.path]
-	if !seen && !b.tooDeep(d.path) {
-		// A directory that names itself adds nothing to itself.
-		b.anyTools[d.path] = nil
+	if b.anyTools[d.path] == nil {
 		own := b.sub("")
 		own.everythingUnder(d)
-		set = own.finish()
-		b.anyTools[d.path] = set
+		b.anyTools[d.path] = own.finish()
 	}
-	b.use(set)
+	b.use(b.anyTools[d.path])
 }
 
 func (b *builder) everythingUnder(top *directory) {

@@ -34,7 +34,7 @@ func TestMappedPlugins(t *testing.T) {
 
 func TestPluginArguments(t *testing.T) {
 	files := chartWith("x", snapshot{
-		"env/prod/kustomization.yaml": "resources: [../../base]", "base/kustomization.yaml": "resources: [a.yaml]", "bin/render.sh": "x", "app/my values.yaml": "x",
+		"env/prod/kustomization.yaml": "resources: [../../base]", "base/kustomization.yaml": "resources: [a.yaml]", "bin/render.sh": "x", "app/my values.yaml": link("../spaced.yaml"),
 	})
 	var examples []example
 	add := func(options string, e example) {
@@ -54,7 +54,7 @@ func TestPluginArguments(t *testing.T) {
 	add(env("../env/*.yaml"), example{reads: "env/a.yaml"})
 	add(env("../env/prod"), example{reads: "env/prod/README.md base/a.yaml"})
 	add(env("prod-eu"), example{reads: "app/values-prod-eu.yaml app/envs/prod-eu/a.txt"})
-	add(env("my values.yaml"), example{reads: "app/values.yaml"})
+	add(env("my values.yaml"), example{reads: "spaced.yaml"})
 	add(env("-f secrets://../s.yaml"), example{reads: "s.yaml"})
 	add(env("image: ghcr.io/org/web:1.2\n\npath: /"), example{})
 	add("parameters: [{name: a, string: ../a.yaml}, {name: b, array: [../b.yaml]}, {name: c, map: {k: ../c.yaml}}]", example{reads: "a.yaml b.yaml c.yaml"})

@@ -39,7 +39,7 @@ func (b *builder) pluginArguments(r *rendering, plugin *argo.Plugin, d *director
 		text = b.expandKnown(r, text)
 		words := argumentWords(text)
 		// A whole value may be one name with a space in it.
-		if p, inside := inputs.Join(d.path, text); len(words) > 1 && inside && b.resolve(p).state == isFile {
+		if len(words) > 1 && isData(text) && !strings.ContainsAny(text, "\n:") && text[0] != '-' {
 			words = append(words, text)
 		}
 		for _, word := range words {

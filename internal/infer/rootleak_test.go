@@ -45,6 +45,8 @@ func TestUsesOfTheRoot(t *testing.T) {
 		`{{ define "r" }}{{ toYaml .value }}{{ .context.Chart.Name }}{{ end }}{{ include "r" (dict "value" .Values.a "context" $) }}`,
 		`{{ define "r" }}{{ $top := first . }}{{ index . 1 | toYaml }}{{ $top.Chart.Name }}{{ end }}{{ include "r" (list $ .Values.a) }}`,
 		`{{ $c := merge (dict "a" .Values.a) . }}{{ toYaml $c.a }}{{ toYaml $c.Values }}`,
+		`{{ tpl .Values.a . }}kubectl get svc --template "{{"{{ range (index .status.ingress 0) }}{{.}}{{ end }}"}}"`,
+		`{{ printf "%s {{ . }}" .Release.Name }}`,
 		`{{ pick . "Values" "Release" | toJson }}{{ dig "Values" "a" "none" . }}`,
 		`{{ define "a" }}{{ toYaml . }}{{ end }}{{ include (print $.Template.BasePath "/b.yaml") . | sha256sum }}`,
 	} {

@@ -121,25 +121,27 @@ type ksopsMetadata struct {
 	Annotations map[string]string `json:"annotations"`
 }
 
-func isKSOPS(apiVersion, kind string) bool {
-	return apiVersion == "viaduct.ai/v1" && isKSOPSName(strings.ToLower(kind))
-}
-
 func isKSOPSName(name string) bool { return name == "ksops" || name == "ksops-exec" }
 
-// parseKSOPS returns the files that a KSOPS generator decrypts. It fails if the generator may read others.
+// parseKSOPS returns the files that a KSOPS generator decrypts. It fails for any other generator, and if this one may read other files.
 func parseKSOPS(data []byte) (files []string, ok bool) {
 	var config ksopsConfig
 	if yaml.UnmarshalStrict(data, &config) != nil {
 		return nil, false
 	}
+	// Kustomize finds a plugin by its annotation, and only without one by its kind.
+	isKSOPS := config.APIVersion == "viaduct.ai/v1" && isKSOPSName(strings.ToLower(config.Kind))
 	for name, value := range config.Metadata.Annotations {
 		switch name {
 		case "config.kubernetes.io/function", "config.k8s.io/function", "config.kubernetes.io/container":
 			if !runsInstalledKSOPS(value) {
 				return nil, false
 			}
+			isKSOPS = true
 		}
+	}
+	if !isKSOPS {
+		return nil, false
 	}
 	files = config.Files
 	for _, secret := range config.SecretFrom {

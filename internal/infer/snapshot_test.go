@@ -125,7 +125,7 @@ func (s snapshot) diff(to snapshot) []repo.Change {
 
 // put writes a path, in place of any directory there and of any file above it. Empty content only deletes.
 func (s snapshot) put(p, content string) {
-	maps.DeleteFunc(s, func(other, _ string) bool { return inputs.Under(other, p) || content != "" && inputs.Under(p, other) })
+	maps.DeleteFunc(s, func(other, _ string) bool { return inputs.Under(other, p) || (content != "" && inputs.Under(p, other)) })
 	if content != "" {
 		s[p] = content
 	}

@@ -19,6 +19,8 @@ type template struct {
 	readsAny bool
 	// callsTpl is set when they call tpl, which makes a template of any value or file.
 	callsTpl bool
+	// quotesRootUse is set when a string in them would use the root object, if tpl ran it.
+	quotesRootUse bool
 	// defines and calls list named templates; callsAny is set when a name is computed.
 	defines, calls []string
 	callsAny       bool
@@ -34,6 +36,7 @@ func (t *template) merge(o *template) {
 	t.dataFlows = append(t.dataFlows, o.dataFlows...)
 	t.readsAny = t.readsAny || o.readsAny
 	t.callsTpl = t.callsTpl || o.callsTpl
+	t.quotesRootUse = t.quotesRootUse || o.quotesRootUse
 	t.callsAny = t.callsAny || o.callsAny
 	t.effects.writes = append(t.effects.writes, o.effects.writes...)
 	t.effects.unknown = t.effects.unknown || o.effects.unknown
@@ -70,7 +73,7 @@ func parseTemplate(data []byte) (*template, error) {
 		if !isFile && !tmpl.IsEmptyTree(root) {
 			t.defines = append(t.defines, name)
 		}
-		v := visitor{template: t, formats: follow(root, isFile, &t.effects), globbed: globbedNames(root)}
+		v := visitor{template: t, isFile: isFile, formats: follow(root, isFile, &t.effects), globbed: globbedNames(root)}
 		inspect(root, v.visit)
 		t.dataFlows = append(t.dataFlows, compileDataFlow(root, name, isFile))
 	}
@@ -118,6 +121,7 @@ func inspect(node tmpl.Node, visit func(tmpl.Node) bool) {
 // visitor finds the uses of Files, and the calls, in one file or named template.
 type visitor struct {
 	*template
+	isFile  bool
 	formats map[tmpl.Node]*nameFormat
 	// globbed are the variables that hold only names which a Files.Glob has listed.
 	globbed map[string]bool
@@ -125,6 +129,11 @@ type visitor struct {
 
 func (v visitor) visit(node tmpl.Node) bool {
 	switch n := node.(type) {
+	case *tmpl.ActionNode:
+		// A string that a file only prints goes to the output, as kubectl's template does in the NOTES.txt of helm create.
+		if text, ok := unwrap(n.Pipe).(*tmpl.StringNode); ok && v.isFile && len(n.Pipe.Decl) == 0 {
+			return hasWordFiles(text.Text)
+		}
 	case *tmpl.CommandNode:
 		if function(n) == "include" {
 			v.include(n.Args[1:])
@@ -144,7 +153,8 @@ func (v visitor) visit(node tmpl.Node) bool {
 		v.callsTpl = v.callsTpl || n.Ident == "tpl"
 	case *tmpl.StringNode:
 		// It may be a key for index, or a template for tpl.
-		v.readsAny = v.readsAny || hasWordFiles(n.Text) || argo.MayUseRoot([]byte(n.Text))
+		v.readsAny = v.readsAny || hasWordFiles(n.Text)
+		v.quotesRootUse = v.quotesRootUse || argo.MayUseRoot([]byte(n.Text))
 	case *tmpl.TextNode:
 		// Included text can end up in tpl.
 		v.readsAny = v.readsAny || bytes.Contains(n.Text, []byte(".Files"))
