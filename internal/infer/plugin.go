@@ -41,8 +41,7 @@ func (b *builder) pluginSource(r *rendering, d *directory) {
 	}
 
 	// One name may stand for several tools, as * does. The files show when the mapping cannot be right for this app.
-	b.add(inputs.Children(d.path, join(d.path, toolMarks), marksTool))
-	b.add(inputs.Children(d.path, join(d.path, pluginMarks), marksPlugin))
+	b.watchMarks(d)
 	if mark := b.firstEntry(d, marksPlugin); mark != "" {
 		b.notSure("plugin-tools says that %s wraps %s, which does not read %s", describePlugin(name), tool, join(d.path, mark))
 	}
@@ -132,8 +131,8 @@ func (b *builder) looksLike(name string, d *directory) Tool {
 	return ""
 }
 
-// pluginMarks describes the names for which marksPlugin is true.
-const pluginMarks = "{helmfile.*,*.k,*.cue,*.pkl,*.dhall,*.ncl,*.star,*.ytt.yaml,kcl.mod,cue.mod,cdk8s.yaml,PklProject}"
+// pluginMarks stands for the names for which marksPlugin is true. It is short, since each app keeps a copy.
+const pluginMarks = "helmfile.*,*.k,*.cue,..."
 
 // marksPlugin reports whether a name belongs to a tool that Argo CD runs only through a plugin.
 func marksPlugin(name string) bool {
@@ -151,7 +150,6 @@ func marksPlugin(name string) bool {
 // pluginMark returns a file by which a plugin may claim a source that names no tool, or "" if there is none.
 func (b *builder) pluginMark(d *directory, discovered sourceType) string {
 	dir := d.path
-	b.add(inputs.Children(dir, join(dir, pluginMarks), marksPlugin))
 	if mark := b.firstEntry(d, marksPlugin); mark != "" {
 		return join(dir, mark)
 	}
@@ -159,7 +157,7 @@ func (b *builder) pluginMark(d *directory, discovered sourceType) string {
 		return ""
 	}
 	// As a plain directory it would render nothing, so what is further down is the likelier reason for the app.
-	b.add(inputs.Pattern(dir, join(dir, "**/"+pluginMarks), func(p string) bool {
+	b.add(inputs.Pattern(dir, join(dir, "**/{"+pluginMarks+"}"), func(p string) bool {
 		return slices.ContainsFunc(strings.Split(below(dir, p), "/"), marksPlugin)
 	}))
 	mark := ""

@@ -175,7 +175,7 @@ func (b *builder) explicitType(source *argo.Source) sourceType {
 
 // discover returns the tool that Argo CD picks for a source that names none.
 func (b *builder) discover(r *rendering, d *directory) sourceType {
-	b.add(inputs.Children(d.path, join(d.path, toolMarks), marksTool))
+	b.watchMarks(d)
 	discovered := directoryType
 	entries, _ := b.list(d)
 	// Of several marks, Argo CD keeps the last by name.
@@ -190,8 +190,6 @@ func (b *builder) discover(r *rendering, d *directory) sourceType {
 	}
 
 	if r.reportedType() != notReported {
-		// A new file of this kind may make a plugin claim the app. The refresh has Argo CD say so.
-		b.add(inputs.Children(d.path, join(d.path, pluginMarks), marksPlugin))
 		return discovered
 	}
 	mark := b.pluginMark(d, discovered)
@@ -205,8 +203,12 @@ func (b *builder) discover(r *rendering, d *directory) sourceType {
 	return discovered
 }
 
-// toolMarks describes the names for which marksTool is true.
-const toolMarks = "{*Chart.yaml,[Kk]ustomization*}"
+// watchMarks records the names that pick a directory's tool. One that may make
+// a plugin claim the app counts too: the refresh has Argo CD say whether it did.
+func (b *builder) watchMarks(d *directory) {
+	text := join(d.path, "{*Chart.yaml,[Kk]ustomization*,"+pluginMarks+"}")
+	b.add(inputs.Children(d.path, text, func(name string) bool { return marksTool(name) || marksPlugin(name) }))
+}
 
 func marksTool(name string) bool {
 	return isKustomization(name) || strings.HasSuffix(name, "Chart.yaml")
