@@ -104,3 +104,28 @@ func TestAReplicaThatMayNotReadTheStreamActsAlone(t *testing.T) {
 	r.submit(t, "later")
 	r.hears(t, "deliver later")
 }
+
+func TestAReplicaThatCannotLeadKeepsNoLock(t *testing.T) {
+	t.Parallel()
+	k := newKeys("winnow:argocd")
+	for _, damaged := range []string{k.cursors, k.stream} {
+		server := lab.StartRedis(t)
+		server.CLI("set", damaged, "of the wrong type")
+		client, err := Connect(Options{URL: "redis://" + server.Address})
+		lab.Must(t, err)
+		r := &replica{heard: make(chan string, 100)}
+		r.run(t, client)
+		r.submit(t, "one")
+		r.hears(t, "deliver one")
+		if role := r.Role(); role != Alone {
+			t.Errorf("with a damaged %s it is %s", damaged, role)
+		}
+		// Each election takes the lock for a moment.
+		lab.Eventually(t, "a free lock", func() error {
+			if holder := strings.TrimSpace(server.CLI("get", k.leader)); holder != "" {
+				return fmt.Errorf("%s has it", holder)
+			}
+			return nil
+		})
+	}
+}

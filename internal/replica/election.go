@@ -81,7 +81,12 @@ func (n *Node) takePart(ctx context.Context) error {
 	case lock == lockRenewed && n.Role() == Leader && n.failures == 0:
 		return nil
 	}
-	return n.lead(ctx)
+	err = n.lead(ctx)
+	if isRefusal(err) {
+		// While this replica held the lock, the others would leave their deliveries for it in the stream.
+		n.releaseLock(ctx)
+	}
+	return err
 }
 
 // checkCommands runs Check at the start, and again after Redis has refused anything.
@@ -102,6 +107,10 @@ func (n *Node) lead(ctx context.Context) error {
 	n.endReading()
 	stored, err := n.load(ctx)
 	if err != nil {
+		return err
+	}
+	// A stream that cannot be read must keep the replica from leading, not end each of its terms.
+	if _, err := n.readAfter(ctx, stored.position, noWait); err != nil {
 		return err
 	}
 	if n.engine == nil {

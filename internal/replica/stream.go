@@ -28,6 +28,8 @@ const (
 	readBatch    = 200
 	// readWait is how long one read blocks, and so how long a leader can take to step down.
 	readWait = 500 * time.Millisecond
+	// noWait is how the client spells a read that does not block; 0 would block for ever.
+	noWait = -1
 )
 
 func (n *Node) publish(ctx context.Context, m message) error {
@@ -59,7 +61,7 @@ func (n *Node) read(ctx context.Context, position string) {
 	// Whenever entries may have been trimmed or lost unread, Git is asked instead.
 	gap := false
 	for ctx.Err() == nil {
-		entries, err := n.readAfter(ctx, position)
+		entries, err := n.readAfter(ctx, position, readWait)
 		if err != nil {
 			n.readErr.Store(&err)
 			gap = true
@@ -84,11 +86,11 @@ func (n *Node) read(ctx context.Context, position string) {
 	}
 }
 
-// readAfter waits a short while for entries. That none came is no error.
-func (n *Node) readAfter(ctx context.Context, position string) ([]redis.XMessage, error) {
+// readAfter waits for entries. That none came is no error.
+func (n *Node) readAfter(ctx context.Context, position string, wait time.Duration) ([]redis.XMessage, error) {
 	ctx, cancel := context.WithTimeout(ctx, readWait+exchangeTimeout)
 	defer cancel()
-	streams, err := n.cfg.Redis.XRead(ctx, &redis.XReadArgs{Streams: []string{n.keys.stream, position}, Count: readBatch, Block: readWait}).Result()
+	streams, err := n.cfg.Redis.XRead(ctx, &redis.XReadArgs{Streams: []string{n.keys.stream, position}, Count: readBatch, Block: wait}).Result()
 	if err != nil && !errors.Is(err, redis.Nil) {
 		return nil, fmt.Errorf("XREAD: %w", n.note(err))
 	}
