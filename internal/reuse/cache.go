@@ -30,22 +30,15 @@ type entry struct {
 
 func (e entry) exists() bool { return e.expiry > 0 }
 
-// A key that is not a string, or never expires, was not written by Argo CD, and counts as absent.
 var lookScript = redis.NewScript(`
 local now = redis.call("TIME")
 local found = {now[1] * 1000 + math.floor(now[2] / 1000)}
 for i, key in ipairs(KEYS) do
-  local expiry, size = redis.call("PEXPIRETIME", key), 0
-  if expiry > 0 and redis.call("TYPE", key).ok == "string" then
-    size = redis.call("STRLEN", key)
-  else
-    expiry = 0
-  end
-  found[2 * i], found[2 * i + 1] = expiry, size
+  found[i + 1] = redis.call("PEXPIRETIME", key)
 end
 return found`)
 
-// look fills in the expiry and the size of each entry, and returns Redis's time.
+// look fills in the expiry of each entry, and returns Redis's time.
 func (c cache) look(ctx context.Context, entries []*entry) (now instant, err error) {
 	// With no entries there is still one step, which shows that Redis answers.
 	for now == 0 || len(entries) > 0 {
@@ -61,11 +54,33 @@ func (c cache) look(ctx context.Context, entries []*entry) (now instant, err err
 		}
 		now = instant(found[0])
 		for i, e := range step {
-			e.expiry = instant(found[2*i+1])
-			e.size = int(found[2*i+2])
+			// A key that never expires was not written by Argo CD, and counts as absent.
+			e.expiry = max(instant(found[i+1]), 0)
 		}
 	}
 	return now, nil
+}
+
+// measure fills in the size of each entry.
+func (c cache) measure(ctx context.Context, entries []*entry) error {
+	for step := range slices.Chunk(entries, limits.RedisStepKeys) {
+		sizes := make([]*redis.IntCmd, len(step))
+		// Each command has its own error.
+		_, _ = c.redis.Pipelined(ctx, func(pipe redis.Pipeliner) error {
+			for i, e := range step {
+				sizes[i] = pipe.StrLen(ctx, e.key)
+			}
+			return nil
+		})
+		for i, size := range sizes {
+			// What is not a string is never read, and so never copied.
+			if err := size.Err(); err != nil && !redis.HasErrorPrefix(err, "WRONGTYPE") {
+				return fmt.Errorf("STRLEN: %w", err)
+			}
+			step[i].size = int(size.Val())
+		}
+	}
+	return nil
 }
 
 // steps splits work by the limits on keys and bytes.

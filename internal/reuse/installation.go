@@ -2,7 +2,6 @@ package reuse
 
 import (
 	"cmp"
-	"fmt"
 	"hash/fnv"
 	"maps"
 	"slices"
@@ -63,12 +62,12 @@ func digestTools(config *kube.Config) uint64 {
 			values = append(values, key, settings[key])
 		}
 	}
-	return digestOf(values)
+	return digestOf(values...)
 }
 
-func digestOf(values ...any) uint64 {
+func digestOf(values ...string) uint64 {
 	hash := fnv.New64a()
-	_, _ = fmt.Fprintln(hash, values...)
+	_, _ = hash.Write([]byte(strings.Join(values, "\x00")))
 	return hash.Sum64()
 }
 

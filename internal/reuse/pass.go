@@ -188,6 +188,9 @@ func (p *pass) readNewer(ctx context.Context, visits []*visit) error {
 			visitOf[&v.newer.entry] = v
 		}
 	}
+	if err := p.cache.measure(ctx, entries); err != nil {
+		return err
+	}
 	return p.cache.read(ctx, entries, func(e *entry, value string) {
 		v := visitOf[e]
 		newer := readContent(value, v.render.Format)

@@ -39,14 +39,15 @@ func (in *installation) recordKey(app argo.Key) string {
 
 // specOf covers the annotations with which an owner names an input that inference missed.
 func specOf(app *argo.App) uint64 {
-	return digestOf(app.UID, app.SpecID, app.Annotations.Get(argo.PathsAnnotation), app.Annotations.Get(argo.ExtraPathsAnnotation))
+	return app.SpecID ^ digestOf(app.UID, app.Annotations.Get(argo.PathsAnnotation), app.Annotations.Get(argo.ExtraPathsAnnotation))
 }
 
 // totalKey counts the copies of all leaders, until Redis restarts.
 func (in *installation) totalKey() string { return in.prefix + "winnow:reuse:v1:copies:" + in.id }
 
 func (in *installation) contextOf(app *argo.App) uint64 {
-	return digestOf(in.tools, in.prefix, in.tracking, in.id, app.Project, app.Destination)
+	to := app.Destination
+	return in.tools ^ digestOf(in.prefix, in.tracking, in.id, app.Project, to.Server, to.Name, to.Namespace)
 }
 
 // render returns the render of a source, which is empty if none is known.

@@ -5,6 +5,7 @@ package reuse
 import (
 	"context"
 	"crypto/rand"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -12,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -118,12 +120,15 @@ func TestUnderSentinel(t *testing.T) {
 	w.expect(app, 1, "first")
 }
 
+var copiesApps = flag.Int("copies.apps", 10_000, "apps of BenchmarkCopies")
+
 // BenchmarkCopies times the copies of one push for 10,000 apps with entries of
 // 2 kB, a fifth of them with $values, in a Redis with a million other keys.
 func BenchmarkCopies(b *testing.B) {
-	const apps, pushes = 10_000, 20
-	server := lab.StartRedis(b, "--enable-debug-command", "local", "--slowlog-log-slower-than", "100", "--slowlog-max-len", "100000")
-	server.CLI("DEBUG", "POPULATE", "1000000")
+	const pushes = 12
+	apps := *copiesApps
+	server := lab.StartRedis(b, "--enable-debug-command", "local", "--slowlog-log-slower-than", "1000", "--slowlog-max-len", "100000")
+	server.CLI("DEBUG", "POPULATE", fmt.Sprint(100*apps))
 	w := newWorldAt(b, &redis.Options{Addr: server.Address}, func(time.Duration) {})
 	for i := range apps {
 		app := pathApp(argocd.AppName(i))
@@ -147,12 +152,16 @@ func BenchmarkCopies(b *testing.B) {
 
 	stopPings := ping(b, server.Address)
 	var took []time.Duration
+	ownCPU := processorTime(b)
+	redisCPU := server.CPU()
 	for range pushes {
 		w.commit()
 		took = append(took, timed(w.step))
 	}
 	slowestPing := stopPings()
-	w.expectMetric(apps*pushes, "winnow_manifests_reused_total")
+	b.ReportMetric((processorTime(b)-ownCPU).Seconds()/pushes, "winnow-CPU-s/push")
+	b.ReportMetric((server.CPU()-redisCPU).Seconds()/pushes, "Redis-CPU-s/push")
+	w.expectMetric(float64(apps*pushes), "winnow_manifests_reused_total")
 	var longestCommand time.Duration
 	for _, slow := range w.redis.SlowLogGet(b.Context(), -1).Val() {
 		longestCommand = max(longestCommand, slow.Duration)
@@ -165,7 +174,13 @@ func BenchmarkCopies(b *testing.B) {
 	b.ReportMetric(took[pushes-1].Seconds(), "slowest-push-s")
 	b.ReportMetric(longestCommand.Seconds()*1000, "longest-command-ms")
 	b.ReportMetric(slowestPing.Seconds()*1000, "slowest-ping-ms")
-	b.ReportMetric(float64(len(w.keys("mfst|*")))/apps-1, "copies/app")
+	b.ReportMetric(float64(len(w.keys("mfst|*")))/float64(apps)-1, "copies/app")
+}
+
+func processorTime(t testing.TB) time.Duration {
+	var usage syscall.Rusage
+	lab.Must(t, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
 // ping is another client of Redis. Stopping it gives its longest wait.
@@ -180,7 +195,7 @@ func ping(t testing.TB, address string) (stop func() time.Duration) {
 			began := time.Now()
 			client.Ping(ctx)
 			slowest = max(slowest, time.Since(began))
-			time.Sleep(time.Millisecond)
+			time.Sleep(5 * time.Millisecond)
 		}
 	})
 	return func() time.Duration {

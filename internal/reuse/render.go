@@ -16,6 +16,8 @@ type render struct {
 	content
 	// Expiry is that of Argo CD's own entry, and tells it from any other.
 	Expiry instant `json:"expiry,omitempty"`
+	// Size is that of the entry, in bytes.
+	Size int `json:"size,omitempty"`
 	// At is the position that was rendered. SameAt is the last tip that had the same inputs.
 	At     string `json:"at,omitempty"`
 	SameAt string `json:"sameAt,omitempty"`
@@ -51,6 +53,7 @@ func (r *render) sameAt() position { return strings.Fields(r.SameAt) }
 func (r *render) replace(e entry, at position, c content) {
 	r.content = c
 	r.Expiry = e.expiry
+	r.Size = e.size
 	r.At = at.String()
 	r.FirstCopy = 0
 	r.Until = 0

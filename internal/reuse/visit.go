@@ -167,6 +167,8 @@ func (v *visit) orders(now instant, reuseFor time.Duration) []copyOrder {
 	if from < 0 || r.Ended || r.Refusal != "" {
 		return nil
 	}
+	original := v.places[from].entry
+	original.size = r.Size
 	var orders []copyOrder
 	for _, p := range v.places {
 		if !p.wanted || p.exists() {
@@ -180,7 +182,7 @@ func (v *visit) orders(now instant, reuseFor time.Duration) []copyOrder {
 			return nil // It is time for a real render.
 		}
 		r.remember(p.slot)
-		orders = append(orders, copyOrder{from: v.places[from].entry, to: p.key, until: r.Until})
+		orders = append(orders, copyOrder{from: original, to: p.key, until: r.Until})
 	}
 	return orders
 }
@@ -191,8 +193,18 @@ func (v *visit) prune(now instant) []entry {
 	if len(r.copies) == 0 {
 		return nil
 	}
-	inUse := []slot{v.slot(r.Format, v.compared()), v.slot(r.Format, v.polled)}
-	unwanted, lingering := r.prune(now, v.slot(r.Format, v.tip()), inUse)
+	inUse := []slot{v.slotAt(v.compared()), v.slotAt(v.polled)}
+	unwanted, lingering := r.prune(now, v.slotAt(v.tip()), inUse)
 	v.state.lingering = v.state.lingering || lingering
 	return unwanted
+}
+
+// slotAt saves hashing a position's $refs a second time.
+func (v *visit) slotAt(at position) slot {
+	for _, p := range v.places {
+		if slices.Equal(p.at, at) {
+			return p.slot
+		}
+	}
+	return v.slot(v.render.Format, at)
 }
