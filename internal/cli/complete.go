@@ -2,9 +2,6 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
-	"net/http"
-	"net/url"
 	"os/exec"
 	"regexp"
 	"slices"
@@ -15,7 +12,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/argocd-winnow/winnow/internal/humanize"
-	"github.com/argocd-winnow/winnow/internal/status"
 )
 
 // completionTimeout bounds how long a press of Tab can block the shell.
@@ -126,8 +122,14 @@ func flagValue(cmd *cobra.Command, name string) string {
 func completeApp(cmd *cobra.Command, given []string, prefix string) ([]string, cobra.ShellCompDirective) {
 	ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
 	defer cancel()
+	server := serverFlags{address: flagValue(cmd, "server"), insecure: flagValue(cmd, "insecure") == "true"}
+	client, err := server.client()
+	if err != nil {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	known, _ := client.AppNames(ctx, prefix)
 	var names []string
-	for _, full := range appNames(ctx, flagValue(cmd, "server"), prefix) {
+	for _, full := range known {
 		_, short, _ := strings.Cut(full, "/")
 		name := short
 		// The namespace is spelled out only for someone who has begun to type it.
@@ -140,25 +142,4 @@ func completeApp(cmd *cobra.Command, given []string, prefix string) ([]string, c
 	}
 	slices.Sort(names)
 	return slices.Compact(names), cobra.ShellCompDirectiveNoFileComp
-}
-
-// appNames asks a running winnow for the apps whose namespace/name holds a text.
-func appNames(ctx context.Context, server, text string) []string {
-	address := strings.TrimSuffix(server, "/") + "/api/v1/apps?limit=1000&q=" + url.QueryEscape(text)
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
-	if err != nil {
-		return nil
-	}
-	resp, err := http.DefaultClient.Do(req)
-	if err != nil {
-		return nil
-	}
-	defer func() { _ = resp.Body.Close() }()
-	var page status.List[status.AppSummary]
-	_ = json.NewDecoder(resp.Body).Decode(&page)
-	var names []string
-	for _, item := range page.Items {
-		names = append(names, item.App)
-	}
-	return names
 }

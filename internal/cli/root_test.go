@@ -108,6 +108,8 @@ func TestValuesAreCompleted(t *testing.T) {
 		{"affected --repo " + t.TempDir() + " --from ", "HEAD", noFiles},
 		{"explain w", "web worker", noFiles},
 		{"explain team/", "team/worker", noFiles},
+		{"wait web w", "worker", noFiles},
+		{"wait --commit ", commit, inOrder},
 		{"explain web ", commit, inOrder},
 		{"explain web " + commit + " ", "", noFiles},
 	} {
