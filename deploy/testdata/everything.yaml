@@ -12,6 +12,7 @@ anyNamespace: true
 syncGate: true
 teardownGuard: true
 monitoring: {serviceMonitor: true, alerts: true, dashboard: true, labels: {release: prometheus}}
+serviceAccountAnnotations: {azure.workload.identity/client-id: example}
 podAnnotations: {example.com/note: "1"}
 podLabels: {team: platform}
 priorityClassName: system-cluster-critical

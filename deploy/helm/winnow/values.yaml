@@ -83,6 +83,8 @@ resources:
   limits:
     memory: 1Gi
 
+# Such as those of a cloud's workload identity.
+serviceAccountAnnotations: {}
 podAnnotations: {}
 podLabels: {}
 priorityClassName: ""

@@ -3,6 +3,10 @@ kind: ServiceAccount
 metadata:
   name: winnow
   {{- include "winnow.meta" . | nindent 2 }}
+  {{- with .Values.serviceAccountAnnotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
