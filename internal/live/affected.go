@@ -57,6 +57,9 @@ func (k *check) affected() *Answer {
 			"The journal does not have this push, so an earlier commit of it may concern apps that are not live and were not waited for: %s. Name them to wait for them.",
 			humanize.Some(slices.Compact(leftOut), 5)))
 	}
+	if len(standings) == 0 && k.query.Viewer != nil {
+		k.notes = append(k.notes, "Only the apps that this login may get are counted.")
+	}
 	return sumUp(k.commit, standings, k.notes)
 }
 

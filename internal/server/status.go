@@ -27,12 +27,14 @@ import (
 // Each port gets its own, so that the callers of one cannot take the other's places to wait.
 func (s *Server) statusConfig() status.Config {
 	cfg := status.Config{
-		Journal:   s.Journal,
-		Apps:      s.view.All,
-		Graph:     s.graph,
-		Inputs:    s.inputs,
-		Info:      s.info,
-		Namespace: s.client.Namespace,
+		Journal:      s.Journal,
+		Apps:         s.view.All,
+		Graph:        s.graph,
+		Inputs:       s.inputs,
+		WhyNotReused: s.whyNotReused,
+		Reused:       s.reusedManifests,
+		Info:         s.info,
+		Namespace:    s.client.Namespace,
 	}
 	if s.pool != nil {
 		cfg.Commits = live.NewChecker(live.Config{

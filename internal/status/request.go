@@ -35,9 +35,13 @@ func (h *handler) newRequest(r *http.Request) (*request, error) {
 	if err != nil {
 		return nil, err
 	}
-	snapshot, err := h.cfg.Journal(r.Context())
-	if err != nil {
-		return nil, refuse(http.StatusServiceUnavailable, "cannot read the journal: %v", err)
+	snapshot := &journal.Snapshot{}
+	// Waiting callers come back every few seconds, and their answer shares one reading of the journal.
+	if r.URL.Path != apiPrefix+"/live" {
+		snapshot, err = h.cfg.Journal(r.Context())
+		if err != nil {
+			return nil, refuse(http.StatusServiceUnavailable, "cannot read the journal: %v", err)
+		}
 	}
 
 	req := &request{Request: r, cfg: &h.cfg, info: h.cfg.Info(), journal: snapshot, keys: map[string]repo.Key{}}
