@@ -3,6 +3,8 @@ package live
 import (
 	"fmt"
 	"slices"
+	"strings"
+	"time"
 
 	"github.com/argocd-winnow/winnow/internal/argo"
 	"github.com/argocd-winnow/winnow/internal/humanize"
@@ -14,18 +16,21 @@ import (
 // arrival is the move of a ref that brought the commit.
 type arrival struct {
 	span
+	// recorded is the time of the push in the journal, or zero.
+	recorded time.Time
 	// guessed is set when the journal has no such push, and the span is only the commit itself.
 	guessed bool
 }
 
 // affected is the answer for the apps that the commit's push affects.
 func (k *check) affected() *Answer {
-	var standings []Standing
+	var standings, sets []Standing
 	var leftOut []string
 	chosen := map[argo.Key]bool{}
 	arrived := false
 	for _, r := range k.readers {
 		arrivals := k.arrivals(r)
+		sets = append(sets, k.regeneratingSets(r, arrivals)...)
 		for _, s := range r.sources {
 			move, found := arrivals[s.target()]
 			if !found || chosen[s.app.Key] || !k.query.sees(s.app) {
@@ -52,6 +57,9 @@ func (k *check) affected() *Answer {
 		return undecided(k.commit, "The commit %s is not among the latest %s of any ref that an app follows.",
 			humanize.Commit(k.commit), humanize.Number(limits.HistoryDepth))
 	}
+	// A repository that is read under several credentials names each set several times.
+	slices.SortFunc(sets, func(a, b Standing) int { return strings.Compare(a.App, b.App) })
+	standings = append(standings, slices.Compact(sets)...)
 	if len(leftOut) > 0 {
 		k.notes = append(k.notes, fmt.Sprintf(
 			"The journal does not have this push, so an earlier commit of it may concern apps that are not live and were not waited for: %s. Name them to wait for them.",
@@ -87,7 +95,7 @@ func (k *check) arrivals(r *reader) map[repo.Target]arrival {
 	for _, target := range r.targets {
 		pushes := r.pushesTo(k.fleet.records.Pushes, target)
 		if i := slices.IndexFunc(pushes, func(p *journal.Push) bool { return announced(p, r.commit) }); i >= 0 {
-			arrivals[target] = arrival{span: span{from: pushes[i].Before, to: r.commit}}
+			arrivals[target] = arrival{span: span{from: pushes[i].Before, to: r.commit}, recorded: pushes[i].Time}
 		}
 	}
 	// Branches that were cut later have the commit too, but it was not pushed to them.
@@ -106,7 +114,7 @@ func (k *check) arrivals(r *reader) map[repo.Target]arrival {
 
 func (k *check) arrivalInHistory(r *reader, pushes []*journal.Push) arrival {
 	if p := r.pushContaining(pushes); p != nil {
-		return arrival{span: span{from: p.Before, to: p.After}}
+		return arrival{span: span{from: p.Before, to: p.After}, recorded: p.Time}
 	}
 	// The push is newer than the journal's last, and so began where that one ended.
 	if len(pushes) > 0 && !r.contains(pushes[0].After) {

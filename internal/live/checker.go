@@ -29,7 +29,7 @@ const (
 // Config is what a Checker works with. Each function must be safe for concurrent use.
 type Config struct {
 	// Apps returns them sorted by key, and Changes a number that rises when any of them changes.
-	Apps    func() []*argo.App
+	Apps    func() ([]*argo.App, []*argo.AppSet)
 	Changes func() uint64
 	Journal func(context.Context) (*journal.Snapshot, error)
 	Grant   func(repoURL, project, namespace string) *access.Grant
@@ -85,6 +85,7 @@ func CheckCommit(text string) error {
 // Viewer is a caller who may see only some apps.
 type Viewer interface {
 	Sees(*argo.App) bool
+	SeesSet(*argo.AppSet) bool
 	// Redact returns a hold without what it says of other apps.
 	Redact(journal.Hold) journal.Hold
 }
@@ -120,6 +121,10 @@ func (c *Checker) Wait(ctx context.Context, q Query, patience time.Duration) (*A
 	for {
 		// The records are renewed each second, which also covers the standings that time alone changes.
 		if f := c.currentFleet(ctx); judged == nil || f.changes != judged.changes || f.records != judged.records {
+			if judged != nil && q.Viewer != nil && !q.namesApps() && f.hasAppsNotIn(judged) {
+				// Whether the caller may see a new app is known only at its next request.
+				return answer, nil
+			}
 			var err error
 			answer, err = c.answer(ctx, f, &q, listAfter)
 			if err != nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/argocd-winnow/winnow/internal/argo"
 	"github.com/argocd-winnow/winnow/internal/journal"
 	"github.com/argocd-winnow/winnow/internal/limits"
+	"github.com/argocd-winnow/winnow/internal/repo"
 )
 
 func TestFromPushToLive(t *testing.T) {
@@ -154,6 +155,29 @@ func TestNarrowAnnotationIsNotLiveOnCachedManifests(t *testing.T) {
 	w.expect(w.ask(mine, "web"), Live, "web:deployed")
 }
 
+func TestCommitThatMakesASetCreateAnApp(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "web")
+	set := argo.AppSet{
+		Meta:       argo.Meta{Key: key("applicationset:fleet")},
+		Generators: []argo.GitGenerator{{RepoURL: w.url, Revision: "main", Directories: []argo.GeneratorPath{{Path: "apps/*"}}}},
+	}
+	refreshing := set
+	refreshing.Annotations = argo.NewPairs(map[string]string{argo.SetRefreshAnnotation: "true"}, nil)
+	w.sets = []*argo.AppSet{&refreshing}
+	readme := w.commit("main", "README.md", "1")
+	w.expect(w.ask(readme), Live, "")
+
+	mine := w.commit("main", "apps/new/app.yaml", "v: 0")
+	w.journal.AddPush(journal.Push{Time: longAgo, Repo: string(repo.KeyOf(w.url)), Targets: []string{"main"}, Before: readme, After: mine})
+	w.expect(w.ask(mine), Pending, "applicationset:argocd/fleet:awaiting-refresh")
+
+	w.sets = []*argo.AppSet{&set}
+	w.apps["new"] = &argo.App{Meta: argo.Meta{Key: key("new")}, Sources: []argo.Source{{RepoURL: w.url, Path: "apps/new", TargetRevision: "main"}}}
+	w.changes++
+	w.expect(w.ask(mine), Pending, "new:awaiting-refresh")
+}
+
 func TestWaitingCostsGitNothingUntilSomethingChanges(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, "web", "api")
@@ -218,6 +242,8 @@ func TestGitOutOfReachIsNeverLive(t *testing.T) {
 type oneApp string
 
 func (v oneApp) Sees(app *argo.App) bool { return app.Name == string(v) }
+
+func (oneApp) SeesSet(*argo.AppSet) bool { return false }
 
 func (oneApp) Redact(hold journal.Hold) journal.Hold {
 	hold.Message = "redacted"

@@ -18,6 +18,7 @@ const journalAge = time.Second
 // fleet is the apps and the journal at one moment. All callers share it, and none changes it.
 type fleet struct {
 	apps    []*argo.App
+	sets    []*argo.AppSet
 	changes uint64
 	// remotes has an entry for each URL and set of credentials, in the order of their first apps.
 	remotes []*remote
@@ -81,7 +82,7 @@ func (c *Checker) currentFleet(ctx context.Context) *fleet {
 }
 
 func (c *Checker) readApps(f *fleet) {
-	f.apps = c.cfg.Apps()
+	f.apps, f.sets = c.cfg.Apps()
 	f.remotes = nil
 	f.sources = make(map[argo.Key][]source, len(f.apps))
 	byID := map[string]*remote{}
@@ -157,4 +158,17 @@ type refsVersion struct {
 
 func (f *fleet) refsVersion(r *remote) refsVersion {
 	return refsVersion{apps: r.digest, heard: f.records.activity[r.key].UnixNano()}
+}
+
+// hasAppsNotIn reports whether an app with a Git source has been created since an older fleet.
+func (f *fleet) hasAppsNotIn(older *fleet) bool {
+	if f.changes == older.changes {
+		return false
+	}
+	for key := range f.sources {
+		if older.sources[key] == nil {
+			return true
+		}
+	}
+	return false
 }

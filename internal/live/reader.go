@@ -38,15 +38,16 @@ type memo struct {
 
 // facts are dropped as a whole when they grow too many, or the settings change.
 type facts struct {
-	settings  *settings.Settings
-	entries   int
-	histories map[historyKey]*history
-	parents   map[string]string
-	exists    map[string]bool
-	contains  map[span]bool
-	diffs     map[span]*decide.Diff
-	inputs    map[inputsKey][]inputs.SourceInputs
-	parsed    *infer.Cache
+	settings   *settings.Settings
+	entries    int
+	histories  map[historyKey]*history
+	parents    map[string]string
+	exists     map[string]bool
+	contains   map[span]bool
+	diffs      map[span]*decide.Diff
+	inputs     map[inputsKey][]inputs.SourceInputs
+	firstAsked map[string]time.Time
+	parsed     *infer.Cache
 }
 
 // span is two commits.
@@ -54,14 +55,15 @@ type span struct{ from, to string }
 
 func newFacts(s *settings.Settings) facts {
 	return facts{
-		settings:  s,
-		histories: map[historyKey]*history{},
-		parents:   map[string]string{},
-		exists:    map[string]bool{},
-		contains:  map[span]bool{},
-		diffs:     map[span]*decide.Diff{},
-		inputs:    map[inputsKey][]inputs.SourceInputs{},
-		parsed:    infer.NewCache(),
+		settings:   s,
+		histories:  map[historyKey]*history{},
+		parents:    map[string]string{},
+		exists:     map[string]bool{},
+		contains:   map[span]bool{},
+		diffs:      map[span]*decide.Diff{},
+		inputs:     map[inputsKey][]inputs.SourceInputs{},
+		firstAsked: map[string]time.Time{},
+		parsed:     infer.NewCache(),
 	}
 }
 

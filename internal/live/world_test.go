@@ -42,6 +42,7 @@ type world struct {
 
 	mu      sync.Mutex
 	apps    map[string]*argo.App
+	sets    []*argo.AppSet
 	changes uint64
 }
 
@@ -92,10 +93,10 @@ func (w *world) restart() {
 	defaults := settings.Default()
 	w.journal = journal.NewMemory()
 	w.checker = NewChecker(Config{
-		Apps: func() []*argo.App {
+		Apps: func() ([]*argo.App, []*argo.AppSet) {
 			w.mu.Lock()
 			defer w.mu.Unlock()
-			return slices.SortedFunc(maps.Values(w.apps), func(a, b *argo.App) int { return a.Compare(b.Key) })
+			return slices.SortedFunc(maps.Values(w.apps), func(a, b *argo.App) int { return a.Compare(b.Key) }), w.sets
 		},
 		Changes: func() uint64 {
 			w.mu.Lock()

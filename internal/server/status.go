@@ -38,10 +38,7 @@ func (s *Server) statusConfig() status.Config {
 	}
 	if s.pool != nil {
 		cfg.Commits = live.NewChecker(live.Config{
-			Apps: func() []*argo.App {
-				apps, _ := s.view.All()
-				return apps
-			},
+			Apps:      s.view.All,
 			Changes:   s.view.Changes,
 			Journal:   s.Journal,
 			Grant:     s.grant,

@@ -53,7 +53,8 @@ func BenchmarkPages(b *testing.B) {
 			size := 0
 			for b.Loop() {
 				answer := get(h, page[1])
-				if size = answer.Body.Len(); answer.Code != http.StatusOK {
+				size = answer.Body.Len()
+				if answer.Code != http.StatusOK {
 					b.Fatalf("status %d", answer.Code)
 				}
 			}

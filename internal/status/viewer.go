@@ -29,6 +29,9 @@ type viewer struct {
 // Sees implements live.Viewer. The project counts, in case the app has just moved to another.
 func (v *viewer) Sees(app *argo.App) bool { return v.permissions.Apps[app.Key] == app.Project }
 
+// SeesSet implements live.Viewer.
+func (v *viewer) SeesSet(set *argo.AppSet) bool { return v.permissions.Sets[set.Key] }
+
 // restrictTo cuts the apps and the journal down to what a caller may get. It builds
 // each record anew from the fields that are safe, so a field added later stays hidden.
 func (r *request) restrictTo(permissions *upstream.Permissions) {
@@ -41,7 +44,7 @@ func (r *request) restrictTo(permissions *upstream.Permissions) {
 	}
 	r.viewer = v
 	r.apps = slices.DeleteFunc(slices.Clone(r.apps), func(app *argo.App) bool { return !v.admit(&app.Meta, v.Sees(app)) })
-	r.sets = slices.DeleteFunc(slices.Clone(r.sets), func(set *argo.AppSet) bool { return !v.admit(&set.Meta, permissions.Sets[set.Key]) })
+	r.sets = slices.DeleteFunc(slices.Clone(r.sets), func(set *argo.AppSet) bool { return !v.admit(&set.Meta, v.SeesSet(set)) })
 
 	r.info.User = permissions.User
 	if len(r.info.Problems) > 0 {
