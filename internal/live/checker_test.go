@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -220,6 +222,26 @@ func TestWaitingCostsGitNothingUntilSomethingChanges(t *testing.T) {
 	answer, err = w.checker.Wait(t.Context(), Query{Commit: mine[:8], Seen: answer.Version}, time.Minute)
 	must(t, err)
 	w.expect(answer, Live, "web:deployed")
+}
+
+func TestCommitThatIsAskedForBeforeItIsPushed(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "web", "api")
+	mine := w.change("web", "1")
+	// Without its object, the server has never heard of the commit.
+	content, err := w.repo.Git("cat-file", "commit", mine)
+	must(t, err)
+	future := filepath.Join(t.TempDir(), "commit")
+	must(t, os.WriteFile(future, []byte(content+" again\n"), 0o600))
+	mine, err = w.repo.Git("hash-object", "-t", "commit", future)
+	must(t, err)
+	w.moveBranch("main", w.first)
+	w.says(w.ask(mine).Summary, "is not in")
+
+	_, err = w.repo.Git("hash-object", "-t", "commit", "-w", future)
+	must(t, err)
+	w.moveBranch("main", mine)
+	w.expect(w.ask(mine), Pending, "web:awaiting-refresh")
 }
 
 func TestGitOutOfReachIsNeverLive(t *testing.T) {

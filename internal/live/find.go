@@ -212,6 +212,7 @@ func (k *check) resolve(r *reader) []string {
 
 	// From the cheapest way to the dearest. Most commits are a tip, or near one.
 	if i := slices.IndexFunc(tips, func(tip string) bool { return strings.HasPrefix(tip, prefix) }); i >= 0 {
+		r.fetchTip(tips[i])
 		return tips[i : i+1]
 	}
 	if ids := search(nearGenerations); len(ids) > 0 {

@@ -84,6 +84,21 @@ func (r *reader) exists(commit string) (found bool) {
 	return found
 }
 
+// fetchTip fetches a commit as a ref's tip. If a caller asked for it before it
+// was pushed, the mirror remembers it as absent, and would not ask for it by its id.
+func (r *reader) fetchTip(commit string) {
+	r.locked(func(m *memo) {
+		for ref, tip := range r.refs.Commits {
+			if tip == commit && !m.exists[commit] {
+				m.exists[commit] = r.git(func(s *mirror.Session) error {
+					_, err := s.Fetch(r.ctx, map[string]string{ref: tip}, nil)
+					return err
+				})
+			}
+		}
+	})
+}
+
 // parent returns the first parent of the commit in question, or "".
 func (r *reader) parent() (parent string) {
 	r.locked(func(m *memo) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/argocd-winnow/winnow/internal/humanize"
 	"github.com/argocd-winnow/winnow/internal/journal"
+	"github.com/argocd-winnow/winnow/internal/live"
 )
 
 func (r *request) explanation() (*Explanation, error) {
@@ -52,7 +53,7 @@ func (r *request) explainLatest(res resource) *Explanation {
 	case latest >= 0:
 		r.judged(e, res, judged[latest])
 		if latest > 0 {
-			e.note("The %s since changed none of its inputs.", humanize.Count(latest, "push"))
+			e.note("Since then, %s changed none of its inputs.", humanize.Count(latest, "push"))
 		}
 	case len(judged) > 0:
 		r.judged(e, res, judged[0])
@@ -166,6 +167,10 @@ func (r *request) judged(e *Explanation, res resource, j judgement) {
 func (r *request) stateDecision(e *Explanation, j judgement) {
 	refreshed := "Refreshed"
 	skipped := "Skipped"
+	heldBack := e.Now != nil && e.Now.State == live.Held && e.Hold.What == "refresh"
+	if heldBack || (e.Now != nil && e.Now.Reason == live.Paused) {
+		refreshed = "Due for a refresh"
+	}
 	if j.push.Shadow {
 		refreshed = "Would have been refreshed"
 		skipped = "Would have been skipped"
@@ -185,7 +190,7 @@ func (r *request) stateDecision(e *Explanation, j judgement) {
 		e.note("The push as a whole did not call for that. A webhook's file list did, or the commit at which Argo CD had last compared the app.")
 	case len(omitted) > 0:
 		e.conclude(SkippedNarrow, "%s: it reads %s, which changed, but its path annotation leaves that out.", skipped, humanize.Some(omitted, 3))
-		e.note("Widen or remove the annotation (winnow audit prints the right one), or set narrow-annotations to refresh. To deploy this commit, ask Argo CD for a hard refresh.")
+		e.note("winnow audit prints the right annotation. With narrow-annotations: refresh, winnow refreshes such an app all the same.")
 	default:
 		e.conclude(Skipped, "%s: %s.", skipped, r.unchanged(j.push))
 	}

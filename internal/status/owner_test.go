@@ -205,8 +205,9 @@ func TestAppLeadsWithWhatIsStillWrongAfterALaterPush(t *testing.T) {
 			t.Errorf("%s: %+v, now %+v", app, e, e.Now)
 		}
 	}
-	shows(t, w, "/explain?app=deployed", "It has deployed the commit, and is Healthy.", "The 1 push since changed none of its inputs")
+	shows(t, w, "/explain?app=deployed", "It has deployed the commit, and is Healthy.", "Since then, 1 push changed none of its inputs")
 	shows(t, w, "/apps/narrow", `<code>lib/role.yaml</code> <span class="tag warn">omitted</span>`, "<code>apps/narrow/app.yaml</code></span>")
+	shows(t, w, "/apps/paused", "It is paused", "Due for a refresh because")
 	shows(t, w, "/explain?app=unanswered&commit=3333", "Still open", "not in 30s")
 }
 
