@@ -52,7 +52,10 @@ func TestEveryFlagOfServeIsDocumented(t *testing.T) {
 
 func TestDemo(t *testing.T) {
 	code, out := exit(t, "demo", "--once")
-	for _, want := range []string{"stand-in", "refreshed 1, skipped 599\n   app-042", "refreshed 0, skipped 600", "app-123: inferred-input-changed: extras/quota.yaml", "7 pushes: 605 refreshes"} {
+	for _, want := range []string{
+		"stand-in", "refreshed 1, skipped 599\n   app-042", "refreshed 0, skipped 600", "app-123: inferred-input-changed: extras/quota.yaml", "7 pushes: 605 refreshes",
+		"1 rendered, 599 reused", "0 rendered, 600 reused", "held: web waits for db: Progressing", "released: winnow has synced web",
+	} {
 		if code != 0 || !strings.Contains(out, want) {
 			t.Fatalf("exit %d, and no %q in:\n%s", code, want, out)
 		}
