@@ -102,6 +102,9 @@ func (h *history) push() { h.pushEdit(drawEdit(h.t, h.git.at(h.git.tip()), h.nex
 // pushAndPoll makes a few changes to one app that Argo CD's diff cannot see, while Argo CD also compares it by itself.
 func (h *history) pushAndPoll() {
 	a := h.someApp()
+	if rapid.Bool().Draw(h.t, "stalled") {
+		h.stallWatch(5 * time.Second)
+	}
 	for range rapid.IntRange(1, 3).Draw(h.t, "pushes") {
 		h.pushEdit(files{a.Sources[0].Path + "/é.yaml": fmt.Sprint(h.next())})
 		if rapid.Bool().Draw(h.t, "polled") {
