@@ -22,6 +22,7 @@ import (
 // shopSite is a real Argo CD with two teams in one repository. Every name of the second has "bank" in it.
 type shopSite struct {
 	*site
+	wholeTest  testing.TB
 	peer       *lab.ArgoCD
 	argoServer *lab.Process
 	// adminToken may do anything, and shopToken may get the apps of the project shop.
@@ -54,7 +55,7 @@ func newShopSite(t *testing.T) *shopSite {
 		files["apps/"+app.Name+"/settings.yaml"] = argocd.Settings(app.Name, "0")
 	}
 
-	s := &shopSite{site: startParts(t).newSite(t, "argocd", files)}
+	s := &shopSite{site: startParts(t).newSite(t, "argocd", files), wholeTest: t}
 	s.addTeams()
 	s.peer = lab.NewArgoCD(t, s.Cluster, s.ns)
 	s.argoServer = s.peer.StartServer()
@@ -70,7 +71,11 @@ func newShopSite(t *testing.T) *shopSite {
 	return s
 }
 
+// startPublic starts a winnow in the place of any other. It outlives the subtest that does so.
 func (s *shopSite) startPublic() {
+	subtest := s.t
+	defer func() { s.t = subtest }()
+	s.t = s.wholeTest
 	s.start("--upstream", s.peer.Address, "--public-status=true", "--cross-project-dependencies", "shop:bank")
 }
 
