@@ -111,8 +111,8 @@ func TestGateWithArgoCD(t *testing.T) {
 		s.appIs("api", "refused", (*argo.App).RefusedByGate)
 		s.syncByHand("api")
 		s.rolls(3, "api")
-		s.start()
 	})
+	s.start() // Not in the subtest, whose end would stop it.
 	s.sub("turning the gate off starts what it held", func(*testing.T) {
 		s.push(version(9, "db", "api", "pathed"))
 		s.held("api", 3, "db: Progressing")
@@ -121,9 +121,9 @@ func TestGateWithArgoCD(t *testing.T) {
 		s.configureGate(`{"sync-gate": "false"}`, kube.GateOpen)
 		s.rolls(9, "api", "pathed", "db")
 	})
+	s.configureGate(`{"sync-gate": "true", "mode": "shadow"}`, kube.GateOpen)
+	s.start()
 	s.sub("in shadow mode every app deploys by itself, and the hold is recorded", func(*testing.T) {
-		s.configureGate(`{"sync-gate": "true", "mode": "shadow"}`, kube.GateOpen)
-		s.start()
 		s.push(version(10, "db", "api"))
 		s.refresh("db")
 		s.refresh("api")

@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -46,13 +47,29 @@ func Eventually(t testing.TB, what string, check func() error) {
 	}
 }
 
+// The ports lie below those that the kernel gives to outgoing connections, one of which could take a port before its server does.
+const (
+	firstPort = 12_000
+	portCount = 20_000
+)
+
+// portsGiven keeps two servers of one test from getting the same port.
+var portsGiven atomic.Int64
+
 // FreeAddress returns a loopback address that nothing listens on.
 func FreeAddress(t testing.TB) string {
 	t.Helper()
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	Must(t, err)
-	Must(t, l.Close())
-	return l.Addr().String()
+	// Test programs that run side by side start at different ports.
+	start := int64(os.Getpid()) * 499
+	for range portCount {
+		address := fmt.Sprint("127.0.0.1:", firstPort+(start+portsGiven.Add(1))%portCount)
+		if l, err := net.Listen("tcp", address); err == nil {
+			Must(t, l.Close())
+			return address
+		}
+	}
+	t.Fatal("no port is free")
+	return ""
 }
 
 func port(address string) string { return address[strings.LastIndex(address, ":")+1:] }
