@@ -27,7 +27,9 @@ type Policy struct {
 	// repositories and templates are sorted by name, so that a tie falls the same way on every replica.
 	repositories, templates []kube.Secret
 	servers                 map[string]string
-	answers                 sync.Map
+	// paused holds the servers of the clusters that have skip-reconcile.
+	paused  map[string]bool
+	answers sync.Map
 }
 
 // Grant is the answer for one repository and one reader.
@@ -39,7 +41,7 @@ type Grant struct {
 
 // New reads a configuration.
 func New(config *kube.Config) *Policy {
-	p := &Policy{config: config, servers: map[string]string{"in-cluster": "https://kubernetes.default.svc"}}
+	p := &Policy{config: config, servers: map[string]string{"in-cluster": "https://kubernetes.default.svc"}, paused: map[string]bool{}}
 	for _, name := range slices.Sorted(maps.Keys(config.Secrets)) {
 		switch secret := config.Secrets[name]; secret.Type {
 		case "repository":
@@ -47,12 +49,22 @@ func New(config *kube.Config) *Policy {
 		case "repo-creds":
 			p.templates = append(p.templates, secret)
 		case "cluster":
-			p.servers[string(secret.Data["name"])] = string(secret.Data["server"])
+			p.addCluster(secret)
 		}
 	}
 	p.projects = inherit(config)
 	p.permitScopedRepositories()
 	return p
+}
+
+func (p *Policy) addCluster(secret kube.Secret) {
+	name, server := string(secret.Data["name"]), string(secret.Data["server"])
+	if name != "" {
+		p.servers[name] = server
+	}
+	if secret.Paused {
+		p.paused[p.Cluster(argo.Destination{Server: server})] = true
+	}
 }
 
 // permitScopedRepositories adds to each project the repositories whose Secrets name it, as Argo CD does.
@@ -100,6 +112,9 @@ func inherit(config *kube.Config) map[string]*argo.Project {
 
 // Project returns a project, or nil.
 func (p *Policy) Project(name string) *argo.Project { return p.projects[name] }
+
+// ClusterPaused reports whether skip-reconcile on a cluster's Secret makes Argo CD's controller leave its apps alone.
+func (p *Policy) ClusterPaused(d argo.Destination) bool { return p.paused[p.Cluster(d)] }
 
 // Cluster returns one name for a destination, whether it gives a server or a cluster's name.
 func (p *Policy) Cluster(d argo.Destination) string {

@@ -40,6 +40,7 @@ type Writer interface {
 type Policy interface {
 	Project(name string) *argo.Project
 	Cluster(argo.Destination) string
+	ClusterPaused(argo.Destination) bool
 }
 
 // Config is what a Dispatcher works with.

@@ -56,7 +56,19 @@ func (r *Dispatcher) wantsRefresh(e *entry) bool {
 	return ready && r.reached(e, e.NotBefore)
 }
 
-func (r *Dispatcher) paused(e *entry) bool { return e.App != nil && e.App.Paused() }
+// pauseRecheck is how often an app on a paused cluster is looked at. The end of that pause changes nothing in the app.
+const pauseRecheck = 10 * time.Second
+
+func (r *Dispatcher) paused(e *entry) bool {
+	if e.App == nil {
+		return false
+	}
+	if r.cfg.Policy().ClusterPaused(e.App.Destination) {
+		r.reached(e, r.now.Add(pauseRecheck))
+		return true
+	}
+	return e.App.Paused()
+}
 
 // waitBehindAnnotation says so, once, when an earlier request keeps a refresh back for too long.
 func (r *Dispatcher) waitBehindAnnotation(e *entry) {

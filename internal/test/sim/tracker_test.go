@@ -10,6 +10,7 @@ import (
 
 	"github.com/argocd-winnow/winnow/internal/argo"
 	"github.com/argocd-winnow/winnow/internal/journal"
+	"github.com/argocd-winnow/winnow/internal/kube"
 	"github.com/argocd-winnow/winnow/internal/webhook"
 )
 
@@ -201,6 +202,19 @@ func TestPausedAppsTakeNoSlot(t *testing.T) {
 			delete(resumed.notes, argo.SkipReconcileAnnotation)
 		})
 		w.expect("7")
+	})
+}
+
+func TestAppsOnAPausedClusterTakeNoSlot(t *testing.T) {
+	const server = "https://edge.example.com"
+	scenario(t, "until the pause ends", func(w *world) {
+		w.edit(w.apps["a"], func() { w.apps["a"].Destination.Server = server })
+	}, func(_ *testing.T, w *world) {
+		w.setSecrets(map[string]kube.Secret{"edge": {Type: "cluster", Paused: true, Data: map[string][]byte{"server": []byte(server)}}})
+		w.push(files{"apps/a/main.yaml": "2", "apps/b/main.yaml": "2"})
+		w.expect("b")
+		w.setSecrets(nil)
+		w.expect("a")
 	})
 }
 

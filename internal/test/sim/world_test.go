@@ -49,6 +49,7 @@ type world struct {
 	project       argo.Project
 	onSync        func(*app)
 
+	policy   atomic.Pointer[access.Policy]
 	settings atomic.Pointer[settings.Settings]
 	store    *journal.Memory
 	metrics  *metrics.Metrics
@@ -172,6 +173,10 @@ func (w *world) SavePending(app string, t decide.Type) {
 	}
 }
 
+func (w *world) setSecrets(secrets map[string]kube.Secret) {
+	w.policy.Store(access.New(&kube.Config{Secrets: secrets, Namespace: "argocd", Projects: map[string]*argo.Project{"default": &w.project, "other": &w.project}}))
+}
+
 // store is the world's Redis.
 type store struct {
 	journal.Store
@@ -180,11 +185,11 @@ type store struct {
 
 // start starts an engine, as the server does for a term as leader.
 func (w *world) start() {
-	policy := access.New(&kube.Config{Namespace: "argocd", Projects: map[string]*argo.Project{"default": &w.project, "other": &w.project}})
+	w.setSecrets(nil)
 	cfg := engine.Config{
 		View:           w.view,
 		Writer:         apiServer{w},
-		Policy:         func() *access.Policy { return policy },
+		Policy:         w.policy.Load,
 		Settings:       w.settings.Load,
 		Store:          store{w.store, w},
 		Log:            slog.New(slog.DiscardHandler),
