@@ -2,6 +2,7 @@
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 FUZZTIME ?= 10s
+AGEING_PUSHES ?= 2000
 
 # The packages with tests behind the e2e tag.
 E2E = $(sort $(dir $(shell grep -rl '^//go:build e2e' --include='*_test.go' .)))
@@ -36,7 +37,7 @@ fuzz:
 
 bench: build
 	go test -run '^$$' -bench . -p 1 ./internal/tracker ./internal/dispatch ./internal/infer ./internal/live ./internal/status ./internal/offline/appset
-	go test -run '^$$' -bench . -benchtime 20000x -timeout 60m ./internal/mirror
+	go test -run '^$$' -bench . -benchtime $(AGEING_PUSHES)x -timeout 90m ./internal/mirror
 	$(LAB) go test -tags e2e -run '^$$' -bench . -benchtime 1x -p 1 -timeout 60m -v ./internal/reuse ./internal/test/e2e
 
 manifests:
