@@ -79,7 +79,7 @@ func (s *Session) listHTTP(ctx context.Context, l *listing) (endpoint, error) {
 	l.overHTTP = true
 	given := *s.address.http
 	given.User = nil
-	greeting, err := s.request(ctx, http.MethodGet, strings.TrimRight(given.String(), "/")+greetingPath, nil)
+	greeting, err := s.request(ctx, http.MethodGet, strings.TrimRight(given.String(), "/")+greetingPath, nil) //nolint:bodyclose // drain closes it.
 	if err != nil {
 		return endpoint{}, err
 	}
@@ -100,7 +100,7 @@ func (s *Session) listHTTP(ctx context.Context, l *listing) (endpoint, error) {
 		return at, err
 	}
 	drain(greeting.Body) // The next request can then use its connection.
-	answer, err := s.request(ctx, http.MethodPost, base+"/git-upload-pack", request)
+	answer, err := s.request(ctx, http.MethodPost, base+"/git-upload-pack", request) //nolint:bodyclose // drain closes it.
 	if err != nil {
 		return at, err
 	}

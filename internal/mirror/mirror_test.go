@@ -255,7 +255,8 @@ func TestProxy(t *testing.T) {
 		return true
 	})
 	f.remote, f.remote.Proxy = origin, proxy.URL
-	if must(f.sync(nil, nil)); !proxied.Load() {
+	must(f.sync(nil, nil))
+	if !proxied.Load() {
 		t.Error("the proxy was not used")
 	}
 }

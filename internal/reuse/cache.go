@@ -209,8 +209,8 @@ func (c cache) checkRoom(ctx context.Context) error {
 // scan calls use with each key that matches.
 func (c cache) scan(ctx context.Context, match string, use func(key string)) error {
 	keys := c.redis.Scan(ctx, 0, match, 2*limits.RedisStepKeys).Iterator()
-	for keys.Next(ctx) {
-		use(keys.Val())
+	for key := range keys.Vals(ctx) {
+		use(key)
 	}
 	if err := keys.Err(); err != nil {
 		return fmt.Errorf("SCAN: %w", err)

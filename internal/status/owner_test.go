@@ -267,7 +267,8 @@ func TestWavesAreBoxes(t *testing.T) {
 	for path, boxes := range map[string]int{"/graph": 5, "/graph?app=platform-addon-3-05-europe-west-production": 5} {
 		page := get(w.handler(), path).Body.String()
 		var height int
-		_, _ = fmt.Sscanf(page[strings.Index(page, `class="graph"`):], `class="graph" width="%d" height="%d"`, new(int), &height)
+		_, picture, _ := strings.Cut(page, `class="graph"`)
+		_, _ = fmt.Sscanf(picture, ` width="%d" height="%d"`, new(int), &height)
 		if got := strings.Count(page, `<g class="box`); got != boxes || height == 0 || height > 300 {
 			t.Errorf("%s has %d boxes in %d px", path, got, height)
 		}

@@ -37,7 +37,7 @@ func (w *world) public(failure error) http.Handler {
 // twoTeams has the same history for the caller's apps, with or without another team beside them.
 func twoTeams(withOther bool) *world {
 	w := newWorld("api", "web")
-	p := w.push("1", "2", "web")
+	w.push("1", "2", "web")
 	w.event("web", journal.RefreshRequested, commit("2"), "")
 	w.push("2", "3")
 	if !withOther {
@@ -52,7 +52,7 @@ func twoTeams(withOther bool) *world {
 	w.Deliveries = []journal.Delivery{{ID: "secret", Repo: fleet, Ref: "refs/heads/secret", After: commit("2")}}
 	w.Events = append(w.Events, journal.Event{Kind: journal.GitUnreachable, Repo: "git.example/secret", Remote: "1"})
 	for i := range w.Pushes {
-		p = &w.Pushes[i]
+		p := &w.Pushes[i]
 		p.Files = []string{"secret.yaml"}
 		p.FileCount = 77
 		p.Note = "secret"

@@ -157,7 +157,8 @@ func sleep(ctx context.Context, d time.Duration) error {
 func (g *git) reach(ctx context.Context) (err error) {
 	var latency time.Duration
 	g.set(func() {
-		if latency = g.latency; g.down {
+		latency = g.latency
+		if g.down {
 			err = errors.New("connection refused")
 		}
 	})

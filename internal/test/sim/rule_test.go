@@ -56,7 +56,8 @@ func TestChangedFiles(t *testing.T) {
 	scenario(t, "the payload gives a head start on a slow Git server", nil, func(t *testing.T, w *world) {
 		w.git.set(func() { w.git.latency = 10 * time.Second })
 		w.push(editA("2"))
-		if w.wait(time.Millisecond); !slices.Equal(w.take(&w.refreshes), []string{"a"}) {
+		w.wait(time.Millisecond)
+		if !slices.Equal(w.take(&w.refreshes), []string{"a"}) {
 			t.Fatal("a was not refreshed ahead of Git")
 		}
 		w.expect()
@@ -72,7 +73,8 @@ func TestChangedFiles(t *testing.T) {
 		u := w.push(files{})
 		w.expect()
 		w.deliver(u)
-		if w.expect(); w.skipped() != 2 {
+		w.expect()
+		if w.skipped() != 2 {
 			t.Fatalf("skipped %d", w.skipped())
 		}
 	})
@@ -105,13 +107,15 @@ func TestChangedFiles(t *testing.T) {
 		w.expect("a")
 		lists := w.git.lists
 		w.deliver(first)
-		if w.expect(); w.git.lists > lists+1 {
+		w.expect()
+		if w.git.lists > lists+1 {
 			t.Fatalf("%d listings", w.git.lists-lists)
 		}
 	})
 	scenario(t, "polling finds a lost delivery", func(w *world) { w.pollEvery = 30 * time.Second }, func(t *testing.T, w *world) {
 		w.git.push(0, editA("2"))
-		if w.expect("a"); w.journal().Pushes[0].Trigger != journal.Poll {
+		w.expect("a")
+		if w.journal().Pushes[0].Trigger != journal.Poll {
 			t.Fatalf("%+v", w.journal().Pushes[0])
 		}
 	})
@@ -183,7 +187,8 @@ func TestChangedFiles(t *testing.T) {
 func TestRepositoriesAndRevisions(t *testing.T) {
 	scenario(t, "HEAD and main are one push", func(w *world) { w.track("b", repoURL, "HEAD") }, func(t *testing.T, w *world) {
 		w.push(files{"apps/b/main.yaml": "2"})
-		if w.expect("b"); w.skipped() != 1 || len(w.journal().Pushes) != 1 {
+		w.expect("b")
+		if w.skipped() != 1 || len(w.journal().Pushes) != 1 {
 			t.Fatalf("skipped %d in %+v", w.skipped(), w.journal().Pushes)
 		}
 	})
@@ -227,7 +232,8 @@ func TestRepositoriesAndRevisions(t *testing.T) {
 		w.project.SourceRepos = []string{"https://git.example.com/other/*"}
 	}, func(t *testing.T, w *world) {
 		w.push(editA("2"))
-		if w.expect("a"); w.git.lists != 0 {
+		w.expect("a")
+		if w.git.lists != 0 {
 			t.Fatalf("%d listings", w.git.lists)
 		}
 	})
@@ -238,7 +244,8 @@ func TestSlowGit(t *testing.T) {
 	scenario(t, "listed files do not wait for the first sweep", slow, func(t *testing.T, w *world) {
 		for _, value := range []string{"2", "3"} {
 			w.push(editA(value))
-			if w.wait(time.Second); !slices.Equal(w.take(&w.refreshes), []string{"a"}) {
+			w.wait(time.Second)
+			if !slices.Equal(w.take(&w.refreshes), []string{"a"}) {
 				t.Fatalf("a was not refreshed at once for %s", value)
 			}
 		}
@@ -250,7 +257,8 @@ func TestSlowGit(t *testing.T) {
 		for _, edits := range []files{editA("2"), editA("3"), {"apps/b/main.yaml": "2"}, {"README.md": "2"}} {
 			w.push(edits)
 		}
-		if w.wait(2 * time.Minute); w.skipped() != 5 {
+		w.wait(2 * time.Minute)
+		if w.skipped() != 5 {
 			t.Fatalf("skipped %d", w.skipped())
 		}
 	})
@@ -268,7 +276,8 @@ func TestWithoutGit(t *testing.T) {
 			w.push(editA("2"))
 			w.expect("a")
 			w.push(files{})
-			if w.expect(); w.skipped() != 3 {
+			w.expect()
+			if w.skipped() != 3 {
 				t.Fatalf("skipped %d", w.skipped())
 			}
 		})
@@ -326,7 +335,8 @@ func TestWithoutGit(t *testing.T) {
 		w.deliver(w.git.push(1, files{"README.md": "2"}))
 		w.expect()
 		w.git.set(func() { w.git.down = false })
-		if w.expect("a"); w.skipped() != 3 {
+		w.expect("a")
+		if w.skipped() != 3 {
 			t.Fatalf("skipped %d", w.skipped())
 		}
 	})
@@ -359,14 +369,16 @@ func TestApplicationSets(t *testing.T) {
 func TestShadowMode(t *testing.T) {
 	scenario(t, "it writes nothing, and counts what it would have missed", func(w *world) { w.shadow = true }, func(t *testing.T, w *world) {
 		u := w.push(editA("2"))
-		if w.expect(); w.skipped() != 1 || w.journal().Pushes[0].Refreshed != 1 {
+		w.expect()
+		if w.skipped() != 1 || w.journal().Pushes[0].Refreshed != 1 {
 			t.Fatalf("%+v", w.journal().Pushes)
 		}
 		for _, a := range w.apps {
 			w.edit(a, func() { a.Status.Revisions, a.Status.Sync = []string{u.After}, argo.OutOfSync })
 		}
 		w.expect()
-		if w.expectEvent("b", journal.ShadowMiss, "no input differs"); w.journal().Totals.ShadowMisses != 1 {
+		w.expectEvent("b", journal.ShadowMiss, "no input differs")
+		if w.journal().Totals.ShadowMisses != 1 {
 			t.Fatalf("%+v", w.journal().Events)
 		}
 	})
@@ -394,11 +406,13 @@ func TestPace(t *testing.T) {
 			w.wait(time.Second)
 			fixed := w.take(&w.refreshes)[0]
 			w.push(files{"apps/" + fixed + "/a.yaml": "2"})
-			if w.wait(210 * time.Millisecond); !slices.Contains(w.take(&w.refreshes), fixed) {
+			w.wait(210 * time.Millisecond)
+			if !slices.Contains(w.take(&w.refreshes), fixed) {
 				t.Error("the fix was not among the next refreshes")
 			}
 			w.wait(time.Minute)
-			if w.expectCurrent(); w.mostPending != 20 {
+			w.expectCurrent()
+			if w.mostPending != 20 {
 				t.Errorf("%d refreshes at once", w.mostPending)
 			}
 		})

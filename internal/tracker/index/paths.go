@@ -108,20 +108,24 @@ func (d *dir[T]) edit(rest string, rule inputs.Rule, change func(*bag[*node[T]])
 			child = &dir[T]{}
 			put(&d.children, name, child)
 		}
-		if child.edit(rest, rule, change); len(child.children)+len(child.rules)+len(child.stems) == 0 {
+		child.edit(rest, rule, change)
+		if len(child.children)+len(child.rules)+len(child.stems) == 0 {
 			delete(d.children, name)
 		}
 		return
 	}
-	stem, list := rule.Stem(), d.rules
+	stem := rule.Stem()
+	list := d.rules
 	if stem != "" {
 		list = d.stems[stem]
 	}
 	i := slices.IndexFunc(list, func(f filed[T]) bool { return f.rule.Equal(rule) })
 	if i < 0 {
-		i, list = len(list), append(list, filed[T]{rule, &bag[*node[T]]{}})
+		i = len(list)
+		list = append(list, filed[T]{rule, &bag[*node[T]]{}})
 	}
-	if change(list[i].sets); list[i].sets.empty() {
+	change(list[i].sets)
+	if list[i].sets.empty() {
 		list = slices.Delete(list, i, i+1)
 	}
 	switch {
