@@ -48,7 +48,7 @@ func New(reg prometheus.Registerer) *Metrics {
 		Fallbacks:    f.counters("winnow_fallbacks_total", "Pushes judged without Git's diff, on the payload's list (evidence=payload) or on nothing (none).", "repo", "evidence"),
 		Refreshes:    f.counters("winnow_refreshes_total", "Refreshes requested; in shadow mode, those that would have been.", "repo", "reason"),
 		Skipped:      f.counters("winnow_refreshes_skipped_total", "Apps on a pushed ref that were left alone, once per push.", "repo"),
-		Unconfirmed:  f.counters("winnow_refreshes_unconfirmed_total", "Refreshes that could not be written (outcome=error), got no answer in time (timeout), or were given up (abandoned).", "outcome"),
+		Unconfirmed:  f.counters("winnow_refreshes_unconfirmed_total", "Refreshes that could not be written (outcome=error), got no answer in time (timeout), or failed five times (abandoned).", "outcome"),
 		Narrow:       f.counters("winnow_narrow_annotations_total", "Changes to an input that the app's annotation leaves out.", "repo"),
 		ShadowMisses: f.counters("winnow_shadow_misses_total", "Apps that shadow mode would have skipped, and Argo CD then found changed.", "repo"),
 		PushToRefresh: f.NewHistogram(prometheus.HistogramOpts{

@@ -69,8 +69,8 @@ spec:
           labels:
             severity: warning
           annotations:
-            summary: winnow gave up refreshing an app.
-            description: Find the app in winnow's warning Events, fix the error that Argo CD shows for it, and refresh it.
+            summary: Five refreshes of an app have failed, and winnow now tries only slowly.
+            description: Find the app in winnow's warning Events, and fix the error that Argo CD shows for it.
         - alert: WinnowLongHold
           expr: |
             max by (namespace) (winnow_oldest_hold_seconds) > 3600
