@@ -246,18 +246,36 @@ func BenchmarkDeliveries(b *testing.B) {
 
 // BenchmarkRelease times 5,000 ordered apps in two waves, from the last of the first becoming Healthy to a sync in the second.
 func BenchmarkRelease(b *testing.B) {
+	b.Run("gated", func(b *testing.B) { timeRelease(b, true) })
+	b.Run("enforced", func(b *testing.B) { timeRelease(b, false) })
+}
+
+func timeRelease(b *testing.B, gated bool) {
 	const n = 5000
-	s := benchParts(b).newSite(b, "argocd", folders(n))
+	s := rollouts{site: benchParts(b).newSite(b, "argocd", folders(n)), gated: gated}
 	s.addFleet(n, func(a *argocd.App) {
 		wave := a.Name[len(a.Name)-1] % 2
-		a.Annotations = map[string]string{argo.SyncAnnotation: "auto", argo.WaveGroupAnnotation: "all", argo.SyncWaveAnnotation: fmt.Sprint(wave)}
+		a.Annotations = map[string]string{argo.WaveGroupAnnotation: "all", argo.SyncWaveAnnotation: fmt.Sprint(wave)}
+		if gated {
+			a.SyncPolicy = `{"automated": {"prune": true, "selfHeal": true}}`
+		} else {
+			a.Annotations[argo.SyncAnnotation] = "auto"
+		}
 	})
+	waiting := `{"status": {"sync": {"status": "OutOfSync"}}}`
+	if gated {
+		s.add(argocd.App{Name: "probed", URL: s.repo.URL, Path: "none", Compared: s.repo.Tip()})
+		s.Apply(s.shipped(gatePolicy))
+		s.configureGate(`{"sync-gate": "true"}`, kube.GateClosed)
+		refusal := s.tryOperation(s.ns, onDB, oneSource, "", autoSyncB)
+		waiting = fmt.Sprintf(`{"status": {"sync": {"status": "OutOfSync"}, "conditions": [{"type": %q, "message": %q}]}}`, argo.SyncError, refusal)
+	}
 	health := func(status string) func() {
 		return func() { s.patch(kube.Applications, "app-000", `{"status": {"health": {"status": %q}}}`, status) }
 	}
 	health("Progressing")()
 	for i := 1; i < n; i += 2 {
-		s.patch(kube.Applications, argocd.AppName(i), `{"status": {"sync": {"status": "OutOfSync"}}}`)
+		s.patch(kube.Applications, argocd.AppName(i), "%s", waiting)
 	}
 	o := s.observe()
 	s.start("--max-inflight-syncs=1")
@@ -272,7 +290,7 @@ func BenchmarkRelease(b *testing.B) {
 		}))
 		time.Sleep(time.Second)
 		bare = append(bare, o.time(health("Progressing"), func(app *argo.App) bool { return app.Name == "app-000" }))
-		s.patch(kube.Applications, synced, `{"operation": null, "status": {"sync": {"status": "Synced"}}}`)
+		s.patch(kube.Applications, synced, `{"operation": null, "status": {"sync": {"status": "Synced"}, "conditions": null}}`)
 	}
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(ms(median(bare)), "patch-ms")

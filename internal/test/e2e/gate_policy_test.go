@@ -162,7 +162,7 @@ func (s rollouts) openCases(t *testing.T) {
 // BenchmarkGatePolicy shows what the policy adds to Argo CD's commonest write: that of an ordered app's status.
 // Its binding cannot be taken away again cleanly, so two API servers take turns, one with it and one without.
 func BenchmarkGatePolicy(b *testing.B) {
-	const writes = 500
+	const rounds, writes = 6, 500
 	var sites [2]rollouts
 	for i := range sites {
 		s := rollouts{site: (&parts{Cluster: lab.StartCluster(b)}).newSite(b, "argocd", map[string]string{"README.md": "1"})}
@@ -173,7 +173,7 @@ func BenchmarkGatePolicy(b *testing.B) {
 	sites[1].configureGate(`{"sync-gate": "true"}`, kube.GateClosed)
 	var micros [2]float64
 	count := 0
-	for b.Loop() {
+	for range rounds {
 		for i, s := range sites {
 			before := s.APIServer.CPU()
 			for n := range writes {
@@ -183,6 +183,7 @@ func BenchmarkGatePolicy(b *testing.B) {
 		}
 		count += writes
 	}
+	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(micros[0]/float64(count), "apiserver-µs/write-without")
 	b.ReportMetric(micros[1]/float64(count), "apiserver-µs/write-with")
 	b.ReportMetric(micros[1]/micros[0], "ratio")
