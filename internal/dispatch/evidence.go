@@ -132,6 +132,7 @@ func (r *Dispatcher) assess(e *entry) order.Progress {
 		Retargeted:     h.target != "" && h.target != targetOf(e.App, e.spec),
 		SyncOwed:       h.owed != nil,
 		Needed:         r.node(e.Key) != nil,
+		ClusterPaused:  r.clusterPaused(e),
 	})
 	r.awaitComparison(e, progress.Stage)
 	return progress

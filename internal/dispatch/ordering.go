@@ -214,7 +214,7 @@ func (r *Dispatcher) readiness(n *order.Node) (order.Cause, order.Syncs) {
 
 func (r *Dispatcher) unready(e *entry) order.Cause {
 	switch {
-	case e.Outdated != "" && e.App.Paused():
+	case e.Outdated != "" && r.paused(e):
 		return order.PausedCause()
 	case e.Outdated != "":
 		return order.Cause{Reason: order.Waiting, Text: e.Outdated}

@@ -59,15 +59,18 @@ func (r *Dispatcher) wantsRefresh(e *entry) bool {
 // pauseRecheck is how often an app on a paused cluster is looked at. The end of that pause changes nothing in the app.
 const pauseRecheck = 10 * time.Second
 
+// paused reports whether skip-reconcile, on the app or on its cluster, makes Argo CD leave it alone.
 func (r *Dispatcher) paused(e *entry) bool {
-	if e.App == nil {
-		return false
-	}
-	if r.cfg.Policy().ClusterPaused(e.App.Destination) {
+	return e.App != nil && (e.App.Paused() || r.clusterPaused(e))
+}
+
+// clusterPaused also sees to it that the app is looked at again, if it is.
+func (r *Dispatcher) clusterPaused(e *entry) bool {
+	paused := r.cfg.Policy().ClusterPaused(e.App.Destination)
+	if paused {
 		r.reached(e, r.now.Add(pauseRecheck))
-		return true
 	}
-	return e.App.Paused()
+	return paused
 }
 
 // waitBehindAnnotation says so, once, when an earlier request keeps a refresh back for too long.

@@ -108,7 +108,7 @@ func (r *Dispatcher) demand(e *entry, progress order.Progress) demand {
 	switch {
 	case app.Operating && app.Operation.DryRun:
 		return undecided // It deploys nothing, so it overrides no hold.
-	case e.sync.phase.underWay() || app.Operating || app.Status.Last.Running() || app.Deleting || app.Paused():
+	case e.sync.phase.underWay() || app.Operating || app.Status.Last.Running() || app.Deleting || r.paused(e):
 		return noSync
 	case e.Outdated != "" && e.spec.StartsSyncs() && app.Status.Sync == argo.OutOfSync && e.hold == nil && r.outOfReach(e):
 		return syncInOrder // Only so that a hold shows: ownObstacle stops the sync.

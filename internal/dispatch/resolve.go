@@ -147,7 +147,7 @@ func (r *Dispatcher) refreshCharts(n *order.Node, versions string) {
 			continue
 		}
 		e := r.entries[dep.App.Key]
-		if order.FollowsRegistry(e.App, e.App.Status.Revisions) != "" && !e.App.Paused() {
+		if order.FollowsRegistry(e.App, e.App.Status.Revisions) != "" && !r.paused(e) {
 			r.requestRefresh(e, decide.DependentHasNewChart, "an app that waits for it has found a new version of a chart or an image")
 			r.chartRefreshesUnheard = true
 		}

@@ -104,7 +104,7 @@ func (c Cause) Advice() string {
 var cures = map[Reason]string{
 	Waiting:       "Wait, or see in Argo CD why the app at fault is not ready. To go ahead anyway, sync the held app by hand.",
 	SyncFailed:    "Push a fix or a revert for the app whose sync failed. If the cause was elsewhere and is mended, sync that app by hand.",
-	Paused:        "Remove " + argo.SkipReconcileAnnotation + " from the paused app.",
+	Paused:        "Remove " + argo.SkipReconcileAnnotation + " from the paused app, or from its cluster's Secret.",
 	Missing:       "Create the dependency, or correct the name or the selector. If it is optional, set " + argo.IfMissingAnnotation + " to proceed.",
 	Cycle:         "Remove one of the cycle's dependencies; winnow graph shows them.",
 	Refused:       "Allow the pair of projects in the setting cross-project-dependencies, or remove the dependency.",

@@ -33,6 +33,8 @@ type Evidence struct {
 	SyncOwed bool
 	// Needed is set when the app is ordered or others depend on it.
 	Needed bool
+	// ClusterPaused is set when the Secret of its destination has skip-reconcile.
+	ClusterPaused bool
 }
 
 // Stage is how far an app has got with deploying what Argo CD last compared.
@@ -86,13 +88,13 @@ func Assess(app *argo.App, spec *Spec, evidence Evidence) Progress {
 	a := assessment{Evidence: evidence, app: app, spec: spec, status: &app.Status, last: app.Status.Last}
 	progress := a.progress()
 	// Argo CD would neither run a sync nor bring the status up to date.
-	if app.Paused() && progress.Stage != Deployed {
+	if (app.Paused() || evidence.ClusterPaused) && progress.Stage != Deployed {
 		return Progress{Stage: Undeployed, Cause: PausedCause()}
 	}
 	return progress
 }
 
-// PausedCause is that of an app with skip-reconcile.
+// PausedCause is that of an app with skip-reconcile, or on a cluster with it.
 func PausedCause() Cause { return stuck(Paused, "it is paused by "+argo.SkipReconcileAnnotation) }
 
 func (a *assessment) progress() Progress {

@@ -144,6 +144,16 @@ func TestReadyMeansDeployed(t *testing.T) {
 		annotate("db", argo.SkipReconcileAnnotation, "false")(w)
 		w.expectSyncs("db", "api")
 	})
+	chain(t, "a held app gets no sync while its cluster is paused", moveToEdge("api"), func(_ *testing.T, w *world) {
+		annotate("db", argo.SkipReconcileAnnotation, "true")(w)
+		w.push(touch("2", "db", "api"))
+		w.expectSyncs()
+		w.pauseEdge()
+		annotate("db", argo.SkipReconcileAnnotation, "false")(w)
+		w.expectSyncs("db")
+		w.setSecrets(nil)
+		w.expectSyncs("api")
+	})
 	chain(t, "an optional dependency holds only a new app", func(w *world) {
 		w.change("api", func(a *app) {
 			a.Created = now()

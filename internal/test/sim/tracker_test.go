@@ -205,12 +205,21 @@ func TestPausedAppsTakeNoSlot(t *testing.T) {
 	})
 }
 
+const edgeServer = "https://edge.example.com"
+
+func moveToEdge(name string) func(*world) {
+	return func(w *world) {
+		w.edit(w.apps[name], func() { w.apps[name].Destination.Server = edgeServer })
+	}
+}
+
+func (w *world) pauseEdge() {
+	w.setSecrets(map[string]kube.Secret{"edge": {Type: "cluster", Paused: true, Data: map[string][]byte{"server": []byte(edgeServer)}}})
+}
+
 func TestAppsOnAPausedClusterTakeNoSlot(t *testing.T) {
-	const server = "https://edge.example.com"
-	scenario(t, "until the pause ends", func(w *world) {
-		w.edit(w.apps["a"], func() { w.apps["a"].Destination.Server = server })
-	}, func(_ *testing.T, w *world) {
-		w.setSecrets(map[string]kube.Secret{"edge": {Type: "cluster", Paused: true, Data: map[string][]byte{"server": []byte(server)}}})
+	scenario(t, "until the pause ends", moveToEdge("a"), func(_ *testing.T, w *world) {
+		w.pauseEdge()
 		w.push(files{"apps/a/main.yaml": "2", "apps/b/main.yaml": "2"})
 		w.expect("b")
 		w.setSecrets(nil)
