@@ -3,7 +3,6 @@ package live
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/argocd-winnow/winnow/internal/argo"
@@ -22,18 +21,37 @@ type arrival struct {
 	guessed bool
 }
 
+// selection is the apps and sets that an answer is about, each once.
+type selection struct {
+	standings []Standing
+	has       map[argo.Key]bool
+}
+
+func (s *selection) add(key argo.Key, standing Standing) {
+	if !s.has[key] {
+		s.has[key] = true
+		s.standings = append(s.standings, standing)
+	}
+}
+
 // affected is the answer for the apps that the commit's push affects.
 func (k *check) affected() *Answer {
-	var standings, sets []Standing
+	chosen := &selection{has: map[argo.Key]bool{}}
+	var sets []changedSet
 	var leftOut []string
-	chosen := map[argo.Key]bool{}
+	pushedTo := map[repo.Target]bool{}
 	arrived := false
 	for _, r := range k.readers {
 		arrivals := k.arrivals(r)
-		sets = append(sets, k.regeneratingSets(r, arrivals)...)
+		for target := range arrivals {
+			pushedTo[target] = true
+		}
+		changedSets, setFollows := k.changedSets(r, arrivals)
+		sets = append(sets, changedSets...)
+		arrived = arrived || setFollows
 		for _, s := range r.sources {
 			move, found := arrivals[s.target()]
-			if !found || chosen[s.app.Key] || !k.query.sees(s.app) {
+			if !found || chosen.has[s.app.Key] || !k.query.sees(s.app) {
 				continue
 			}
 			arrived = true
@@ -45,8 +63,7 @@ func (k *check) affected() *Answer {
 			standing := k.standing(s.app)
 			switch {
 			case changed || underWay(readSource{source: s, reader: r}, standing):
-				chosen[s.app.Key] = true
-				standings = append(standings, standing)
+				chosen.add(s.app.Key, standing)
 			case standing.State != Live:
 				leftOut = append(leftOut, standing.App)
 			}
@@ -57,32 +74,46 @@ func (k *check) affected() *Answer {
 		return undecided(k.commit, "The commit %s is not among the latest %s of any ref that an app follows.",
 			humanize.Commit(k.commit), humanize.Number(limits.HistoryDepth))
 	}
-	// A repository that is read under several credentials names each set several times.
-	slices.SortFunc(sets, func(a, b Standing) int { return strings.Compare(a.App, b.App) })
-	standings = append(standings, slices.Compact(sets)...)
+	k.addLagging(chosen, pushedTo)
+	k.addSets(chosen, sets)
 	if len(leftOut) > 0 {
 		k.notes = append(k.notes, fmt.Sprintf(
 			"The journal does not have this push, so an earlier commit of it may concern apps that are not live and were not waited for: %s. Name them to wait for them.",
 			humanize.Some(slices.Compact(leftOut), 5)))
 	}
-	if len(standings) == 0 && k.query.Viewer != nil {
+	if len(chosen.standings) == 0 && k.query.Viewer != nil {
 		k.notes = append(k.notes, "Only the apps that this login may get are counted.")
 	}
-	return sumUp(k.commit, standings, k.notes)
+	return sumUp(k.commit, chosen.standings, k.notes)
+}
+
+// addLagging adds the apps that follow a pushed ref through an alias which lacks the commit. Any of them may turn out to be affected.
+func (k *check) addLagging(chosen *selection, pushedTo map[repo.Target]bool) {
+	for _, r := range k.readers {
+		if r.commit != "" || !k.hasCommit(r.key) {
+			continue
+		}
+		for _, s := range r.sources {
+			if pushedTo[s.target()] && k.query.sees(s.app) {
+				chosen.add(s.app.Key, k.standing(s.app))
+			}
+		}
+	}
+}
+
+// deploying reports whether an app is at one of the steps between a change and the end of its sync.
+func deploying(standing Standing) bool {
+	return slices.Contains([]Reason{AwaitingRefresh, AwaitingSync, Syncing, OnHold, RefreshUnanswered}, standing.Reason)
 }
 
 // underWay reports whether an app that the commit itself does not change is on its way to it. With the start of
 // the push unknown, an earlier commit of the push may be the cause. An app that is stuck for good is left out,
 // since it would fail every pipeline.
 func underWay(s readSource, standing Standing) bool {
-	switch standing.Reason {
-	case AwaitingRefresh, AwaitingSync, Syncing, OnHold, RefreshUnanswered:
-		return true
-	case NotHealthy, Degraded:
+	if standing.Reason == NotHealthy || standing.Reason == Degraded {
 		return s.reader.contains(RevisionOf(s.app, DeployedRevisions(s.app), s.index))
-	default:
-		return false
 	}
+	return deploying(standing)
 }
 
 // arrivals finds the refs of a remote that the commit was pushed to.

@@ -32,12 +32,18 @@ type Config struct {
 	Apps    func() ([]*argo.App, []*argo.AppSet)
 	Changes func() uint64
 	Journal func(context.Context) (*journal.Snapshot, error)
-	Grant   func(repoURL, project, namespace string) *access.Grant
+	Policy  func() Policy
 	Pool    *mirror.Pool
 
 	Settings func() *settings.Settings
 	// Namespace is Argo CD's own.
 	Namespace string
+}
+
+// Policy says how apps and sets may read repositories.
+type Policy interface {
+	Grant(repoURL, project, namespace string) *access.Grant
+	GeneratorGrant(repoURL, project, namespace string) *access.Grant
 }
 
 // Checker answers queries. It is safe for concurrent use, and does nothing between them.
@@ -91,6 +97,8 @@ type Viewer interface {
 }
 
 func (q *Query) sees(app *argo.App) bool { return q.Viewer == nil || q.Viewer.Sees(app) }
+
+func (q *Query) seesSet(set *argo.AppSet) bool { return q.Viewer == nil || q.Viewer.SeesSet(set) }
 
 func (q *Query) namesApps() bool { return len(q.Apps) > 0 || q.Selector != nil }
 

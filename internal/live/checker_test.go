@@ -7,12 +7,14 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/argocd-winnow/winnow/internal/argo"
+	"github.com/argocd-winnow/winnow/internal/fake/gitserver"
 	"github.com/argocd-winnow/winnow/internal/journal"
 	"github.com/argocd-winnow/winnow/internal/limits"
 	"github.com/argocd-winnow/winnow/internal/repo"
@@ -159,10 +161,16 @@ func TestNarrowAnnotationIsNotLiveOnCachedManifests(t *testing.T) {
 
 func TestCommitThatMakesASetCreateAnApp(t *testing.T) {
 	t.Parallel()
+	for _, revision := range []string{"main", "HEAD"} {
+		t.Run("its generator follows "+revision, func(t *testing.T) { setCreatesAnApp(t, revision) })
+	}
+}
+
+func setCreatesAnApp(t *testing.T, revision string) {
 	w := newWorld(t, "web")
 	set := argo.AppSet{
 		Meta:       argo.Meta{Key: key("applicationset:fleet")},
-		Generators: []argo.GitGenerator{{RepoURL: w.url, Revision: "main", Directories: []argo.GeneratorPath{{Path: "apps/*"}}}},
+		Generators: []argo.GitGenerator{{RepoURL: w.url, Revision: revision, Directories: []argo.GeneratorPath{{Path: "apps/*"}}}},
 	}
 	refreshing := set
 	refreshing.Annotations = argo.NewPairs(map[string]string{argo.SetRefreshAnnotation: "true"}, nil)
@@ -171,13 +179,103 @@ func TestCommitThatMakesASetCreateAnApp(t *testing.T) {
 	w.expect(w.ask(readme), Live, "")
 
 	mine := w.commit("main", "apps/new/app.yaml", "v: 0")
-	w.journal.AddPush(journal.Push{Time: longAgo, Repo: string(repo.KeyOf(w.url)), Targets: []string{"main"}, Before: readme, After: mine})
+	w.journal.AddPush(journal.Push{Time: longAgo, Repo: string(repo.KeyOf(w.url)), Targets: []string{"main", "HEAD"}, Before: readme, After: mine})
 	w.expect(w.ask(mine), Pending, "applicationset:argocd/fleet:awaiting-refresh")
 
 	w.sets = []*argo.AppSet{&set}
 	w.apps["new"] = &argo.App{Meta: argo.Meta{Key: key("new")}, Sources: []argo.Source{{RepoURL: w.url, Path: "apps/new", TargetRevision: "main"}}}
 	w.changes++
 	w.expect(w.ask(mine), Pending, "new:awaiting-refresh")
+}
+
+func TestCommitThatMakesASetEditAnApp(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "web", "broken")
+	config, url := w.addRepository("config")
+	first, err := config.Commit("main", gitserver.Files{"web.json": gitserver.Text(`{"tag": "1"}`)})
+	must(t, err)
+	mine, err := config.Commit("main", gitserver.Files{"web.json": gitserver.Text(`{"tag": "2"}`)})
+	must(t, err)
+	pushed := time.Now().Add(-time.Minute)
+	w.journal.AddPush(journal.Push{Time: pushed, Repo: string(repo.KeyOf(url)), Targets: []string{"main"}, Before: first, After: mine})
+	w.sets = []*argo.AppSet{{
+		Meta:       argo.Meta{Key: key("applicationset:fleet")},
+		Generators: []argo.GitGenerator{{RepoURL: url, Revision: "main", Files: []argo.GeneratorPath{{Path: "*.json"}}}},
+	}}
+	w.edit("broken", func(app *argo.App) {
+		app.OwnerSet = "fleet"
+		app.Status.Health = "Degraded"
+	})
+	w.edit("web", func(app *argo.App) {
+		app.OwnerSet = "fleet"
+		app.Status.Current = false
+	})
+	w.expect(w.ask(mine), Pending, "web:awaiting-refresh")
+
+	w.edit("web", func(app *argo.App) {
+		app.Status = deployedAt(w.first)
+		app.Status.Last.FinishedAt = pushed.Add(time.Second)
+		app.Status.Health = "Progressing"
+	})
+	w.expect(w.ask(mine), Pending, "web:not-healthy")
+	w.edit("web", func(app *argo.App) { app.Status.Health = argo.Healthy })
+	w.expect(w.ask(mine), Live, "web:inputs-unchanged")
+}
+
+func TestAppsOnAnAliasThatLagsAreWaitedFor(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "staging", "production")
+	lagging, url := w.addRepository("copy")
+	catchUp := func() {
+		_, err := lagging.Git("fetch", "-q", w.repo.Dir, "main:main")
+		must(t, err)
+	}
+	catchUp()
+	var err error
+	w.settings, err = w.settings.With(map[string]string{"repo-aliases": w.url + "=" + url})
+	must(t, err)
+	w.edit("production", func(app *argo.App) { app.Sources[0].RepoURL = url })
+
+	mine := w.commit("main", "base/shared.yaml", "v: 1")
+	w.record("main", w.first, mine)
+	w.deploy("staging", mine)
+	w.expect(w.ask(mine), Pending, "production:not-on-ref staging:deployed")
+	catchUp()
+	w.deploy("production", mine)
+	w.expect(w.ask(mine), Live, "production:deployed staging:deployed")
+}
+
+func TestAFileTooLargeToReadIsNoFailureOfGit(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "web", "large")
+	before := w.commit("main", "apps/large/kustomization.yaml", strings.Repeat("# padding\n", 1<<19))
+	mine := w.change("web", "1")
+	w.record("main", before, mine)
+	w.deploy("web", mine)
+	w.deploy("large", mine)
+	w.expect(w.ask(mine), Live, "large:deployed web:deployed")
+}
+
+func TestCallersReadMoreMirrorsThanThereAreTurns(t *testing.T) {
+	t.Parallel()
+	names := []string{"a", "b", "c", "d", "e", "f"}
+	w := newWorld(t, names...)
+	for _, name := range names {
+		w.edit(name, func(app *argo.App) { app.Project = name })
+	}
+	mine := w.commit("main", "base/shared.yaml", "v: 1")
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	var callers sync.WaitGroup
+	for range names {
+		callers.Go(func() {
+			answer, err := w.checker.Wait(ctx, Query{Commit: mine}, 0)
+			if err != nil || len(answer.Apps) != len(names) {
+				t.Errorf("%+v, %v", answer, err)
+			}
+		})
+	}
+	callers.Wait()
 }
 
 func TestWaitingCostsGitNothingUntilSomethingChanges(t *testing.T) {

@@ -33,6 +33,7 @@ type check struct {
 	// readers has one for each remote that was searched, and commit is the full id that was found.
 	readers []*reader
 	commit  string
+	disk    diskTurn
 	notes   []string
 }
 
@@ -58,6 +59,7 @@ func (k *check) find(listAfter time.Time) error {
 			cfg:       &k.cfg,
 			settings:  k.settings,
 			memo:      k.memoOf(remote.ID),
+			disk:      &k.disk,
 			inferring: map[string]*infer.Commit{},
 		}
 		k.readers = append(k.readers, r)
@@ -112,7 +114,9 @@ func (k *check) searchedRemotes() []*remote {
 		}
 	} else {
 		all = slices.DeleteFunc(slices.Clone(k.fleet.remotes), func(r *remote) bool {
-			return !slices.ContainsFunc(r.sources, func(s source) bool { return k.query.sees(s.app) })
+			hasApp := slices.ContainsFunc(r.sources, func(s source) bool { return k.query.sees(s.app) })
+			hasSet := slices.ContainsFunc(r.generators, func(g generator) bool { return k.query.seesSet(g.set) })
+			return !hasApp && !hasSet
 		})
 	}
 
@@ -162,12 +166,17 @@ func (k *check) hintedRepositories(remotes []*remote) map[repo.Key]bool {
 }
 
 // searchedTargets chooses the refs whose history is read: those of the named apps, those that
-// are at the commit, and those with the most apps. Only refs that the caller's apps follow count.
+// are at the commit, and those with the most apps. Only refs that the caller's apps and sets follow count.
 func (k *check) searchedTargets(r *reader) []repo.Target {
 	followers := map[repo.Target]int{}
 	for _, s := range r.sources {
 		if k.query.sees(s.app) {
 			followers[s.target()]++
+		}
+	}
+	for _, g := range r.generators {
+		if k.query.seesSet(g.set) {
+			followers[g.Target()]++
 		}
 	}
 	first := map[repo.Target]bool{}
@@ -178,7 +187,7 @@ func (k *check) searchedTargets(r *reader) []repo.Target {
 	}
 	for target := range followers {
 		if first[target] || strings.HasPrefix(r.tip(target), k.query.Commit) {
-			followers[target] += len(r.sources)
+			followers[target] += len(r.sources) + len(r.generators)
 		}
 	}
 	targets := slices.SortedFunc(maps.Keys(followers), func(a, b repo.Target) int {

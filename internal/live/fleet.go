@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/argocd-winnow/winnow/internal/access"
 	"github.com/argocd-winnow/winnow/internal/argo"
 	"github.com/argocd-winnow/winnow/internal/journal"
 	"github.com/argocd-winnow/winnow/internal/mirror"
@@ -18,7 +19,6 @@ const journalAge = time.Second
 // fleet is the apps and the journal at one moment. All callers share it, and none changes it.
 type fleet struct {
 	apps    []*argo.App
-	sets    []*argo.AppSet
 	changes uint64
 	// remotes has an entry for each URL and set of credentials, in the order of their first apps.
 	remotes []*remote
@@ -44,6 +44,8 @@ type remote struct {
 	key     repo.Key
 	targets []repo.Target
 	sources []source
+	// generators are the sets' that read it so.
+	generators []generator
 	// compared has the revisions at which Argo CD has compared those sources.
 	compared map[string]bool
 	// digest changes with targets and compared.
@@ -59,6 +61,12 @@ type source struct {
 }
 
 func (s source) target() repo.Target { return s.app.Source(s.index).Target() }
+
+// generator is one Git generator of a set.
+type generator struct {
+	*argo.GitGenerator
+	set *argo.AppSet
+}
 
 // currentFleet returns the shared fleet, and renews the parts that are out of date.
 func (c *Checker) currentFleet(ctx context.Context) *fleet {
@@ -82,45 +90,70 @@ func (c *Checker) currentFleet(ctx context.Context) *fleet {
 }
 
 func (c *Checker) readApps(f *fleet) {
-	f.apps, f.sets = c.cfg.Apps()
+	apps, sets := c.cfg.Apps()
+	policy := c.cfg.Policy()
+	f.apps = apps
 	f.remotes = nil
-	f.sources = make(map[argo.Key][]source, len(f.apps))
+	f.sources = make(map[argo.Key][]source, len(apps))
 	byID := map[string]*remote{}
-	for _, app := range f.apps {
+	remoteOf := func(grant *access.Grant, url string) *remote {
+		r := byID[grant.Remote.ID]
+		if r == nil {
+			r = &remote{Remote: grant.Remote, key: repo.KeyOf(url), compared: map[string]bool{}}
+			byID[r.ID] = r
+			f.remotes = append(f.remotes, r)
+		}
+		return r
+	}
+
+	for _, app := range apps {
 		for _, i := range app.SourceIndexes() {
 			spec := app.Source(i)
 			pinnedGit := spec.Target().Pinned() && spec.Chart == ""
 			if !spec.Tracked() && !pinnedGit {
 				continue
 			}
-			grant := c.cfg.Grant(spec.RepoURL, app.Project, app.Namespace)
+			grant := policy.Grant(spec.RepoURL, app.Project, app.Namespace)
 			if grant.Refusal != "" {
 				f.sources[app.Key] = append(f.sources[app.Key], source{app: app, index: i, key: repo.KeyOf(spec.RepoURL)})
 				continue
 			}
-
-			r := byID[grant.Remote.ID]
-			if r == nil {
-				r = &remote{Remote: grant.Remote, key: repo.KeyOf(spec.RepoURL), compared: map[string]bool{}}
-				byID[r.ID] = r
-				f.remotes = append(f.remotes, r)
-			}
+			r := remoteOf(grant, spec.RepoURL)
 			s := source{app: app, index: i, key: r.key, remote: r}
 			r.add(s, c.seed)
 			f.sources[app.Key] = append(f.sources[app.Key], s)
+		}
+	}
+
+	for _, set := range sets {
+		for i := range set.Generators {
+			g := generator{GitGenerator: &set.Generators[i], set: set}
+			if g.Floating() || g.Target().Pinned() {
+				continue
+			}
+			grant := policy.GeneratorGrant(g.RepoURL, set.Project, set.Namespace)
+			if grant.Refusal == "" {
+				r := remoteOf(grant, g.RepoURL)
+				r.generators = append(r.generators, g)
+				r.follow(g.Target(), c.seed)
+			}
 		}
 	}
 }
 
 func (r *remote) add(s source, seed maphash.Seed) {
 	r.sources = append(r.sources, s)
-	if target := s.target(); !target.Pinned() && !slices.Contains(r.targets, target) {
-		r.targets = append(r.targets, target)
-		r.digest += maphash.Comparable(seed, target)
-	}
+	r.follow(s.target(), seed)
 	if revision := s.app.Compared(s.index); !r.compared[revision] {
 		r.compared[revision] = true
 		r.digest += maphash.String(seed, revision)
+	}
+}
+
+func (r *remote) follow(target repo.Target, seed maphash.Seed) {
+	if !target.Pinned() && !slices.Contains(r.targets, target) {
+		r.targets = append(r.targets, target)
+		r.digest += maphash.Comparable(seed, target)
 	}
 }
 

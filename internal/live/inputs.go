@@ -122,5 +122,9 @@ func (r *reader) infer(session *mirror.Session, s source, commit string, into []
 	for i := range into {
 		into[i].Inferred = at.Inputs(r.ctx, s.app, into[i].By, into[i].From)
 	}
+	// A file that is too large stays so, and has made its readers not sure.
+	if errors.Is(at.Err(), mirror.ErrTooLarge) {
+		return nil
+	}
 	return at.Err()
 }

@@ -16,6 +16,8 @@ import (
 const (
 	// failurePause is how long a failure of Git stands for all callers before it is tried again.
 	failurePause = 10 * time.Second
+	// giveWayAfter is how long a caller keeps its turn to read a mirror while it waits for a memo.
+	giveWayAfter = 50 * time.Millisecond
 	// memoIdle is how long a memo outlives its last caller.
 	memoIdle = 5 * time.Minute
 )
@@ -85,6 +87,17 @@ func (c *Checker) memoOf(remoteID string) *memo {
 	return m
 }
 
+// diskTurn keeps a caller to reading one mirror at a time. Only a few sessions
+// may read at once, so one that kept a turn for each remote would wait for itself.
+type diskTurn struct{ holder *mirror.Session }
+
+func (d *diskTurn) passTo(next *mirror.Session) {
+	if d.holder != nil && d.holder != next {
+		d.holder.StopReading()
+	}
+	d.holder = next
+}
+
 // reader is one caller's use of one remote, for one answer. After a failure its methods
 // return whatever cannot make an app live, and err says that the answer is not to be trusted.
 type reader struct {
@@ -93,6 +106,7 @@ type reader struct {
 	cfg      *Config
 	settings *settings.Settings
 	memo     *memo
+	disk     *diskTurn
 	refs     repo.Refs
 	// commit is the full id of the commit in question, when this remote has it.
 	commit string
@@ -105,13 +119,10 @@ type reader struct {
 
 // locked runs use with the memo to itself, unless the reader has failed.
 func (r *reader) locked(use func(m *memo)) {
-	if r.err != nil {
-		return
+	if r.err == nil {
+		r.err = r.awaitMemo()
 	}
-	select {
-	case r.memo.turn <- struct{}{}:
-	case <-r.ctx.Done():
-		r.err = r.ctx.Err()
+	if r.err != nil {
 		return
 	}
 	defer func() { <-r.memo.turn }()
@@ -119,6 +130,26 @@ func (r *reader) locked(use func(m *memo)) {
 		r.memo.facts = newFacts(r.settings)
 	}
 	use(r.memo)
+}
+
+func (r *reader) awaitMemo() error {
+	select {
+	case r.memo.turn <- struct{}{}:
+		return nil
+	default:
+	}
+	giveWay := time.After(giveWayAfter)
+	for {
+		select {
+		case r.memo.turn <- struct{}{}:
+			return nil
+		case <-r.ctx.Done():
+			return r.ctx.Err()
+		case <-giveWay:
+			// The memo's holder may be waiting for this caller's turn to read.
+			r.disk.passTo(nil)
+		}
+	}
 }
 
 // git runs a call on the mirror, and reports whether it worked. The memo must be locked.
@@ -133,6 +164,7 @@ func (r *reader) git(call func(*mirror.Session) error) bool {
 		return false
 	}
 
+	r.disk.passTo(r.session)
 	r.err = call(r.session)
 	// A caller that hung up says nothing about Git.
 	if r.err != nil && r.ctx.Err() == nil {

@@ -38,6 +38,7 @@ type world struct {
 	requests atomic.Int64
 	down     atomic.Bool
 	journal  *journal.Memory
+	settings *settings.Settings
 	checker  *Checker
 
 	mu      sync.Mutex
@@ -90,7 +91,7 @@ func (w *world) restart() {
 		Dir: w.t.TempDir(), MaxBytes: limits.CacheBytes, Timeout: limits.GitTimeout, Metrics: metrics.New(prometheus.NewRegistry()),
 	})
 	must(w.t, err)
-	defaults := settings.Default()
+	w.settings = settings.Default()
 	w.journal = journal.NewMemory()
 	w.checker = NewChecker(Config{
 		Apps: func() ([]*argo.App, []*argo.AppSet) {
@@ -104,11 +105,29 @@ func (w *world) restart() {
 			return w.changes
 		},
 		Journal:   w.journal.Snapshot,
-		Grant:     func(url, _, _ string) *access.Grant { return &access.Grant{Remote: mirror.Remote{ID: url, URL: url}} },
+		Policy:    func() Policy { return byProject{} },
 		Pool:      pool,
-		Settings:  func() *settings.Settings { return defaults },
+		Settings:  func() *settings.Settings { return w.settings },
 		Namespace: "argocd",
 	})
+}
+
+// byProject gives each project credentials of its own.
+type byProject struct{}
+
+func (byProject) Grant(url, project, _ string) *access.Grant {
+	return &access.Grant{Remote: mirror.Remote{ID: project + " " + url, URL: url}}
+}
+
+func (p byProject) GeneratorGrant(url, project, namespace string) *access.Grant {
+	return p.Grant(url, project, namespace)
+}
+
+// addRepository serves another repository beside the first, and returns it with its URL.
+func (w *world) addRepository(name string) (*gitserver.Repo, string) {
+	other, err := gitserver.Init(filepath.Join(filepath.Dir(w.repo.Dir), name+".git"))
+	must(w.t, err)
+	return other, strings.Replace(w.url, "fleet.git", name+".git", 1)
 }
 
 func must(t testing.TB, err error) {

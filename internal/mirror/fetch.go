@@ -196,7 +196,7 @@ func (s *Session) Lacking(ctx context.Context, commits []string) ([]string, erro
 	}
 	lacking = s.store.notKnownAbsent(lacking)
 	if len(lacking) > 0 {
-		s.stopReading() // The caller may now wait for another session to fetch them, which needs a turn too.
+		s.StopReading() // The caller may now wait for another session to fetch them, which needs a turn too.
 	}
 	return lacking, err
 }

@@ -138,7 +138,7 @@ func (p *Pool) Open(ctx context.Context, remote Remote) (*Session, error) {
 }
 
 // OpenAs begins a use of the remote's mirror, without waiting. The caller closes the session.
-// Only a few sessions read at once, so close one before reading through the next.
+// Only a few sessions read at once, so stop reading through one before using the next.
 func (p *Pool) OpenAs(ctx context.Context, remote Remote, priority Priority) (*Session, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err

@@ -79,7 +79,7 @@ func TestAServerThatRefusesTheSizeFilter(t *testing.T) {
 			}
 			must(f.sync(nil, func(s *Session, tip string) {
 				large := must(s.Tree(t.Context(), tip))[1]
-				s.stopReading()
+				s.StopReading()
 				if _, err := s.Blob(t.Context(), large.ID); !errors.Is(err, ErrTooLarge) || s.contents.cmd != nil {
 					t.Errorf("git was asked for a large file's contents: %v", err)
 				}

@@ -59,8 +59,8 @@ func (s *Session) startReading(ctx context.Context) error {
 	return nil
 }
 
-// stopReading ends those processes. The next read starts them again.
-func (s *Session) stopReading() {
+// StopReading ends those processes, and gives up the turn to run them. The next read starts them again.
+func (s *Session) StopReading() {
 	s.Repo.Close()
 	if s.reading != nil {
 		s.pool.scheduler.abandon(s.reading)
@@ -73,7 +73,7 @@ func (s *Session) callServer(ctx context.Context, t turn, talk func() error) err
 	if s.badAddress != nil {
 		return s.badAddress
 	}
-	s.stopReading() // A session that waits for a server keeps no process.
+	s.StopReading() // A session that waits for a server keeps no process.
 	retrying := s.store.traits().failing
 	t.hostName = s.address.host
 	t.login = s.remote.login()
@@ -166,14 +166,14 @@ func (s *Session) Damaged() bool { return s.damaged }
 
 // drop empties the mirror.
 func (s *Session) drop() {
-	s.stopReading()
+	s.StopReading()
 	s.generation = s.store.drop(s.generation)
 	s.damaged = false
 }
 
 // Close ends the session.
 func (s *Session) Close(context.Context) {
-	s.stopReading()
+	s.StopReading()
 	s.trees = treeCache{}
 	if s.damaged {
 		s.drop()

@@ -97,7 +97,7 @@ func (st *store) overgrown() bool {
 // tidy runs in a session that does not count as open.
 func (s *Session) tidy(ctx context.Context, keep, oldFiles []string) {
 	work, err := s.copyNeeded(ctx, keep)
-	s.stopReading()
+	s.StopReading()
 	if work != "" {
 		defer work.remove()
 	}

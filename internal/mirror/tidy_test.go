@@ -83,7 +83,7 @@ func TestTidyingTakesNothingFromAnOpenSession(t *testing.T) {
 		s.Close(t.Context())
 	}
 	f.pool.tasks.Wait()
-	page.stopReading()
+	page.StopReading()
 	must(page.Diff(t.Context(), old, tip))
 	page.Close(t.Context())
 
@@ -255,7 +255,7 @@ func TestAFileOfAMirrorThatWasDeletedIsNotTakenForALargeOne(t *testing.T) {
 	must(f.sync(nil, func(s *Session, tip string) {
 		file := must(s.Tree(t.Context(), must(s.Tree(t.Context(), tip))[0].ID))[0]
 		must(0, os.RemoveAll(s.store.dir))
-		s.stopReading()
+		s.StopReading()
 		if _, err := s.Blob(t.Context(), file.ID); CauseOf(err) != Damaged {
 			t.Errorf("got %v", err)
 		}

@@ -41,7 +41,7 @@ func (s *Server) statusConfig() status.Config {
 			Apps:      s.view.All,
 			Changes:   s.view.Changes,
 			Journal:   s.Journal,
-			Grant:     s.grant,
+			Policy:    func() live.Policy { return s.config.Load().policy },
 			Pool:      s.pool,
 			Settings:  s.settings,
 			Namespace: s.client.Namespace,
