@@ -8,6 +8,7 @@ import (
 	"github.com/argocd-winnow/winnow/internal/argo"
 	"github.com/argocd-winnow/winnow/internal/journal"
 	"github.com/argocd-winnow/winnow/internal/live"
+	"github.com/argocd-winnow/winnow/internal/order"
 	"github.com/argocd-winnow/winnow/internal/upstream"
 )
 
@@ -112,6 +113,7 @@ func (v *viewer) Redact(hold journal.Hold) journal.Hold {
 	}
 	// The message ends with the other app's trouble, which is not the caller's to read either.
 	hold.Message = displayName(hold.App, v.namespace) + " waits for " + strings.Join(names, ", which waits for ")
+	hold.Reason = string(order.Waiting)
 	hold.Cure = "Ask the team that owns that dependency, or winnow's operator. A manual sync in Argo CD overrides the hold."
 	return hold
 }
@@ -129,6 +131,9 @@ func (r *request) restrictEvents(all *journal.Snapshot, followers followers) {
 	for _, e := range all.Events {
 		if !v.owns(e.App, e.Time) {
 			continue
+		}
+		if e.Kind == journal.HoldStarted || e.Kind == journal.HoldEnded {
+			e.Reason = "" // It may be another app's trouble.
 		}
 		// An old chain may name apps that have since been deleted, which no list of names would catch.
 		switch {
