@@ -81,6 +81,7 @@ func (t *Tracker) applyFinding(snap *snapshot, move *refMove, f *finding) choice
 		own = f.own
 		if f.recheckMark != 0 {
 			delete(r.rechecks, s)
+			s.suspected = nil
 			s.argoComparesUntil = time.Time{}
 			s.recordAnswers(f.answers)
 			generatedAtUnknownCommit = s.checkGenerated(move.to)
@@ -104,6 +105,9 @@ func (t *Tracker) applyFinding(snap *snapshot, move *refMove, f *finding) choice
 	}
 	s.swept = true
 	c := choose(now)
+	if now.anotherSweepFollows && f.onMove.Refresh() && !c.need.Refresh() {
+		s.suspected = new(f.onMove)
+	}
 	if own != nil {
 		by := ruling{began: snap.clock, atTip: atTip, needsRefresh: c.need.Refresh()}
 		t.transition(s, func(r *refreshState) { r.ruled(by) })

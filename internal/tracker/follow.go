@@ -131,6 +131,7 @@ func (t *Tracker) gitFailed(snap *snapshot, err error) {
 	t.outbox.listings = append(t.outbox.listings, RemoteState{ID: r.ID, Failure: r.failure})
 	for s := range r.rechecks {
 		t.transition(s, (*refreshState).gitFailed)
+		t.requestSuspected(s, len(r.rechecks))
 		if wasAvailable {
 			t.outbox.add(s.owner) // Its state now gives another reason.
 		}
@@ -139,6 +140,14 @@ func (t *Tracker) gitFailed(snap *snapshot, err error) {
 		t.decideOnPayload(r, &a)
 	}
 	r.announced = nil
+}
+
+// requestSuspected makes the refresh that was left to a recheck, now that Git cannot make that. No payload is left to fall back on.
+func (t *Tracker) requestSuspected(s *trackedSource, pushSize int) {
+	if tip := s.ref.cursor.tip; s.suspected != nil && s.compared != tip {
+		t.request(s, pendingRefresh{Decision: *s.suspected, goal: tip, pushSize: pushSize})
+	}
+	s.suspected = nil
 }
 
 // gitRecovered gives new attempts to the apps that failed while Git was away, as Argo CD's access probably was too.

@@ -17,6 +17,8 @@ type remote struct {
 	key repo.Key
 	// refusal says why Git is not used for it at all.
 	refusal string
+	// forbidden is set when that is because its apps' project may not read it.
+	forbidden bool
 	// failure says why the last sweep failed.
 	failure string
 
@@ -101,6 +103,7 @@ func (t *Tracker) trackRemote(grant *access.Grant) *remote {
 		Remote:            grant.Remote,
 		key:               repo.KeyOf(grant.Remote.URL),
 		refusal:           grant.Refusal,
+		forbidden:         grant.Refusal != "",
 		refs:              map[repo.Target]*trackedRef{},
 		appsOnSeveralRefs: map[*object]struct{}{},
 		rechecks:          map[*trackedSource]uint64{},

@@ -47,6 +47,8 @@ type trackedSource struct {
 	// changes are Argo CD's moves of the app that Git has yet to check.
 	changes []revisionChange
 	queries []inputsQuery
+	// suspected is the refresh that a move called for while the source awaited a recheck, which has the last word.
+	suspected *decide.Decision
 
 	refresh refreshState
 }

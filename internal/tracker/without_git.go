@@ -120,6 +120,10 @@ func (t *Tracker) verdictWithoutGit(s *trackedSource, diff *decide.Diff) decide.
 	if !verdict.Refresh() && s.countsEveryMove() {
 		verdict = decide.Decision{Type: decide.Normal, Reason: decide.NotCompared}
 	}
+	// The app's team reads its verdicts and Events, and must not learn another team's files from them.
+	if s.ref.remote.forbidden && len(verdict.Files)+len(verdict.Omitted) > 0 {
+		verdict = decide.Decision{Type: verdict.Type, Reason: verdict.Reason, Detail: "no file is named, since its project may not read the repository"}
+	}
 	// Inputs that the push may have changed cannot be read again now.
 	if s.inferable() && !t.uninferred(s) && outdatedBy(diff, s.inputs) {
 		t.forgetInferred(s)

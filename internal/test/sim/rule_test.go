@@ -3,6 +3,7 @@ package sim
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -139,6 +140,32 @@ func TestChangedFiles(t *testing.T) {
 		w.push(files{"apps/a/main.yaml": gone})
 		w.expect("a hard")
 		w.expectCurrent()
+	})
+	scenario(t, "Git fails before the recheck to which a found change was left", nil, func(_ *testing.T, w *world) {
+		unrelated := w.push(files{"README.md": "2"})
+		w.expect()
+		w.git.set(func() { w.git.latency = time.Second })
+		u := w.git.push(0, files{"apps/a/main.yaml": "2"})
+		u.Files = nil
+		u.Incomplete = "the provider lists no files"
+		w.deliver(u)
+		w.wait(1500 * time.Millisecond) // The sweep is fetching.
+		w.change("a", func(a *app) { a.Status.Revisions = []string{unrelated.After} })
+		w.git.set(func() { w.git.down = true })
+		w.expect("a")
+	})
+	scenario(t, "a project that may not read the repository is told no file of it", func(w *world) {
+		w.project.SourceRepos = []string{"https://git.example.com/org/own.git"}
+		w.setSecrets(nil)
+		annotate("a", argo.GeneratePathsAnnotation, ".")(w)
+	}, func(t *testing.T, w *world) {
+		w.push(files{"apps/a/private.yaml": "1"})
+		w.wait(time.Minute)
+		recorded := w.journal()
+		about := fmt.Sprint(recorded.Pushes[0].Verdicts, recorded.Events)
+		if !strings.Contains(about, "argocd/a") || strings.Contains(about, "private") {
+			t.Errorf("recorded %s", about)
+		}
 	})
 	scenario(t, "a plain deletion needs no hard refresh", nil, func(_ *testing.T, w *world) {
 		w.push(files{"apps/a/main.yaml": gone})
