@@ -207,8 +207,9 @@ type Status struct {
 	Children []Child
 	// Conditions are those that report an error. Warnings are not kept.
 	Conditions []Condition
-	// Last is the most recent operation.
-	Last *Attempt
+	// Last is the most recent operation that was no dry run, and dryRun is set when one has followed it.
+	Last   *Attempt
+	dryRun bool
 	// Deployed is the newest entry of the history: the last sync of the whole app that succeeded.
 	Deployed *Deployment
 }

@@ -73,6 +73,16 @@ func TestADryRunIsNoAttempt(t *testing.T) {
 	}
 }
 
+func TestAnOperationThatWasRemovedHasEnded(t *testing.T) {
+	const running = `spec: {source: {repoURL: u}}, status: {operationState: {phase: Running, syncResult: {revision: b}}}}`
+	if last := decode(t, `{operation: {sync: {}}, `+running).Status.Last; !last.Running() {
+		t.Errorf("with the operation: %+v", last)
+	}
+	if last := decode(t, `{`+running).Status.Last; last.Running() || last.Phase == Succeeded || last.Message == "" {
+		t.Errorf("without it: %+v", last)
+	}
+}
+
 func TestAnOperationCopiesNothingThatWouldChangeItsMeaning(t *testing.T) {
 	app := decode(t, `{metadata: {annotations: {winnow/sync: auto}}, spec: {source: {helm: {valuesObject: {a: null}}}, syncPolicy: {retry: {limit: 2, refresh: true}}}}`)
 	if retry, _ := yaml.Marshal(app.Sync.Retry); string(retry) != "limit: 2\n" || app.Sync.Source != nil {

@@ -128,15 +128,15 @@ func (r resultJSON) lateHookFailed() bool {
 const messageBytes = 300
 
 func (a *App) lastAttempt(spec *specJSON, in *statusJSON) *Attempt {
+	// A dry run deploys nothing, and no comparison follows it.
+	if a.Status.dryRun {
+		return a.lastInHistory(spec, in.History)
+	}
 	state := in.OperationState
 	if state == nil {
 		return nil
 	}
 	op := &state.Operation
-	// A dry run deployed nothing, and no comparison follows it.
-	if op.Sync.DryRun && !state.FinishedAt.IsZero() {
-		return a.lastInHistory(spec, in.History)
-	}
 	// An operation that failed early has no result, but still says what it asked for.
 	synced := op.Sync.syncedJSON
 	if len(state.SyncResult.pick(a.Multi)) > 0 {
@@ -161,6 +161,11 @@ func (a *App) lastAttempt(spec *specJSON, in *statusJSON) *Attempt {
 	if last.Phase != Succeeded && !last.Running() {
 		last.Message = strings.Clone(strings.ToValidUTF8(state.Message[:min(len(state.Message), messageBytes)], ""))
 	}
+	// Argo CD works on a state only while .operation is set, so this one would run for ever. Its auto-sync goes on regardless.
+	if last.Running() && !a.Operating {
+		last.Phase = "Error"
+		last.Message = "the operation was removed before it ended"
+	}
 	for _, info := range op.Info {
 		switch info.Name {
 		case AfterInfo:
@@ -173,6 +178,37 @@ func (a *App) lastAttempt(spec *specJSON, in *statusJSON) *Attempt {
 		last.RolledBackFrom = a.rolledBackFrom(spec, in.History, &synced)
 	}
 	return last
+}
+
+// showsDryRun reports whether a dry run has taken the place of the last operation's state.
+func (a *App) showsDryRun(state *operationStateJSON) bool {
+	if state == nil {
+		return a.Operating && a.Operation.DryRun
+	}
+	return state.Operation.Sync.DryRun
+}
+
+// RecallLast takes the last real operation from the app's previous version, when a dry run has
+// overwritten it. The history cannot stand in for that one: it has no failed sync, and no partial one.
+func (a *App) RecallLast(previous *App) {
+	if !a.Status.dryRun || previous == nil || previous.UID != a.UID {
+		return
+	}
+	known := previous.Status.Last
+	// The watch may have missed the end of that operation, or a whole later one.
+	if known == nil || known.Running() || !a.Status.Deployed.equal(previous.Status.Deployed) {
+		return
+	}
+	last := *known
+	last.SameSources = known.SameSources && previous.SpecID == a.SpecID
+	a.Status.Last = &last
+}
+
+func (d *Deployment) equal(other *Deployment) bool {
+	if d == nil || other == nil {
+		return d == other
+	}
+	return d.FinishedAt.Equal(other.FinishedAt)
 }
 
 func (a *App) lastInHistory(spec *specJSON, history []deploymentJSON) *Attempt {

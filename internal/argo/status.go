@@ -77,6 +77,7 @@ func (a *App) readStatus(spec *specJSON, in *statusJSON) {
 		newest := in.History[len(in.History)-1]
 		a.Status.Deployed = &Deployment{Revisions: newest.pick(a.Multi), FinishedAt: newest.FinishedAt}
 	}
+	a.Status.dryRun = a.showsDryRun(in.OperationState)
 	a.Status.Last = a.lastAttempt(spec, in)
 }
 

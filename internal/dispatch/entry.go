@@ -33,6 +33,8 @@ type entry struct {
 	// failures counts the writes in a row that failed, and retryAt is when the next may be made.
 	failures int
 	retryAt  time.Time
+	// failure is the error of the last of them.
+	failure error
 	// alarm is when it is next looked at, even if nothing happens.
 	alarm time.Time
 }
@@ -104,5 +106,6 @@ func (r *Dispatcher) failed(e *entry, what string, err error) {
 		r.cfg.Journal.Log.Error("cannot "+what+"; trying again", "application", e.Key.Name, "app-namespace", e.Key.Namespace, "error", err)
 	}
 	e.retryAt = r.now.Add(min(firstRetry<<min(e.failures, 8), lastRetry))
+	e.failure = err
 	e.failures++
 }

@@ -97,8 +97,11 @@ func (r *Dispatcher) releaseSync(ctx context.Context, e *entry) bool {
 	case r.cfg.Shadow:
 		r.setStandstill(e, order.Causef(order.ShadowMode, "its sync is due, and in shadow mode winnow starts none"))
 		return false
+	case e.failures > 0:
+		r.setStandstill(e, order.Causef(order.WriteFailed, "its sync is due, and cannot be started: %v", e.failure))
+	default:
+		r.setStandstill(e, order.Causef(order.Queued, "its sync is free to start, and waits for a slot"))
 	}
-	r.setStandstill(e, order.Causef(order.Queued, "its sync is free to start, and waits for a slot"))
 	return r.writable(e)
 }
 

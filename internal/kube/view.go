@@ -138,6 +138,7 @@ func (v *View) putApp(key argo.Key, app *argo.App) {
 		v.tell(func(o Observer) { o.Remove(key) })
 		return
 	}
+	app.RecallLast(v.apps[key])
 	v.apps[key] = app
 	v.tell(func(o Observer) { o.SetApp(app) })
 }

@@ -55,6 +55,8 @@ const (
 	ManualSync Reason = "manual-sync"
 	// Queued: its sync waits for a slot.
 	Queued Reason = "queued"
+	// WriteFailed: its sync is due, and the API server does not take the operation.
+	WriteFailed Reason = "write-failed"
 	// ShadowMode: its sync is due, and shadow mode starts none.
 	ShadowMode Reason = "shadow-mode"
 )
@@ -120,5 +122,6 @@ var cures = map[Reason]string{
 	UnknownInputs: "Sync the app by hand. winnow doctor says whether Git answers.",
 	ManualSync:    "Sync the app by hand, or give it syncPolicy.automated.",
 	Queued:        "Wait, or raise max-inflight-syncs and max-inflight-syncs-per-cluster.",
+	WriteFailed:   "Mend what the API server names; winnow doctor checks the permissions. winnow keeps trying.",
 	ShadowMode:    "Sync the app by hand, or set the mode to enforce.",
 }

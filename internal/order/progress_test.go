@@ -12,6 +12,7 @@ import (
 // The parts of an Application as Argo CD writes them. It has been compared at the commit b, in the second 10.
 const (
 	gatedApp    = `annotations: {winnow/depends-on: db}}, spec: {syncPolicy: {automated: {prune: true}}`
+	operating   = `annotations: {winnow/depends-on: db}}, operation: {}, spec: {syncPolicy: {automated: {prune: true}}`
 	enforcedApp = `annotations: {winnow/sync: auto-prune}}, spec: {syncPolicy: {}`
 
 	synced      = `Synced}, resources: [{status: Synced}]`
@@ -44,15 +45,16 @@ func TestAssess(t *testing.T) {
 		"a dry run of the new commit": {
 			gatedApp, differs + `, history: [{revision: a}]` + operation("Succeeded", "b", 9, "operation: {sync: {dryRun: true}},"), InputsChanged, SyncDue, Waiting,
 		},
-		"one resource of the new commit":    {enforcedApp, differs + `, history: [{revision: a}]` + operation("Succeeded", "b", 9, oneResource), InputsSame, Undeployed, PartialSync},
-		"one resource of a deployed commit": {enforcedApp, differs + `, history: [{revision: b}]` + operation("Succeeded", "b", 9, oneResource), InputsSame, Deployed, Drift},
-		"a revert after a PreSync failure":  {enforcedApp, synced + preSyncFailed, InputsChanged, Deployed, ""},
-		"a commit after a PostSync failure": {enforcedApp, synced + postSyncFailed, InputsChanged, Undeployed, SyncFailed},
-		"a revert during retries":           {gatedApp, synced + operation("Running", "a", 9, "retryCount: 1,"), InputsChanged, Deployed, ""},
-		"a revert during the first attempt": {gatedApp, synced + operation("Running", "a", 9, ""), InputsChanged, Syncing, Waiting},
-		"hooks that have never run":         {enforcedApp, `Synced}, sourceType: Directory`, InputsSame, SyncDue, Waiting},
-		"hooks that have changed":           {enforcedApp, onlyHookRan + operation("Succeeded", "a", 9, ""), InputsChanged, SyncDue, Waiting},
-		"hooks that may have changed":       {enforcedApp, onlyHookRan + operation("Succeeded", "a", 9, ""), InputsUnknown, Deployed, ""},
+		"one resource of the new commit":     {enforcedApp, differs + `, history: [{revision: a}]` + operation("Succeeded", "b", 9, oneResource), InputsSame, Undeployed, PartialSync},
+		"one resource of a deployed commit":  {enforcedApp, differs + `, history: [{revision: b}]` + operation("Succeeded", "b", 9, oneResource), InputsSame, Deployed, Drift},
+		"a revert after a PreSync failure":   {enforcedApp, synced + preSyncFailed, InputsChanged, Deployed, ""},
+		"a commit after a PostSync failure":  {enforcedApp, synced + postSyncFailed, InputsChanged, Undeployed, SyncFailed},
+		"a revert during retries":            {operating, synced + operation("Running", "a", 9, "retryCount: 1,"), InputsChanged, Deployed, ""},
+		"a revert during the first attempt":  {operating, synced + operation("Running", "a", 9, ""), InputsChanged, Syncing, Waiting},
+		"a commit after a removed operation": {gatedApp, differs + refusal + operation("Running", "a", 9, ""), InputsChanged, SyncDue, Waiting},
+		"hooks that have never run":          {enforcedApp, `Synced}, sourceType: Directory`, InputsSame, SyncDue, Waiting},
+		"hooks that have changed":            {enforcedApp, onlyHookRan + operation("Succeeded", "a", 9, ""), InputsChanged, SyncDue, Waiting},
+		"hooks that may have changed":        {enforcedApp, onlyHookRan + operation("Succeeded", "a", 9, ""), InputsUnknown, Deployed, ""},
 	} {
 		data, err := yaml.YAMLToJSON([]byte(`{metadata: {name: a, ` + c.app + `, source: {repoURL: u}},
   status: {reconciledAt: "2020-01-01T00:00:10Z", sync: {revision: b, comparedTo: {source: {repoURL: u}}, status: ` + c.status + `}}`))

@@ -38,6 +38,8 @@ type app struct {
 	retries int
 	// dropsComparison makes Argo CD lose the comparison that follows a sync.
 	dropsComparison bool
+	// forbidsSync makes the API server refuse winnow's operations.
+	forbidsSync bool
 	// chart is the newest version in the chart repository that it follows, if it does.
 	chart string
 }
@@ -244,6 +246,9 @@ func (w *world) Sync(_ context.Context, seen *argo.App, how argo.SyncRequest) (s
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	a := w.apps[seen.Name]
+	if a.forbidsSync {
+		return "", fmt.Errorf("another policy denied the request")
+	}
 	if a.Version != seen.Version {
 		return "", argo.ErrBusy
 	}

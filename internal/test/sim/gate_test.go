@@ -170,6 +170,15 @@ func TestGate(t *testing.T) {
 		w.change("api", func(a *app) { a.Operating = false })
 		w.expectSyncs("web")
 	})
+	gated(t, "an app whose sync cannot be written says so", func(w *world) {
+		w.change("api", func(a *app) { a.forbidsSync = true })
+	}, func(_ *testing.T, w *world) {
+		w.push(touch("2", "api"))
+		w.expectSyncs()
+		w.expectStandstill("api", order.WriteFailed)
+		w.change("api", func(a *app) { a.forbidsSync = false })
+		w.expectSyncs("api")
+	})
 	gated(t, "turning it off starts every sync that it held", func(w *world) {
 		sicken(w)
 		trustOwnDiff(w, "api")
@@ -242,6 +251,17 @@ func TestASyncThatAutoSyncPassedOverIsStarted(t *testing.T) {
 		w.expectSyncs()
 		w.push(files{"README.md": "2"})
 		w.poll(w.apps["db"])
+		w.expectSyncs()
+		w.expectSyncs("db")
+	})
+	gated(t, "by the next leader, if a window held it", func(w *world) {
+		unordered(w)
+		w.project.SyncWindows = []argo.Window{{Kind: "deny", Schedule: "0 0 * * *", Duration: "150s", Applications: []string{"db"}}}
+	}, func(_ *testing.T, w *world) {
+		w.push(files{"apps/db/é.yaml": "1"})
+		w.expectSyncs()
+		w.stop()
+		w.start()
 		w.expectSyncs()
 		w.expectSyncs("db")
 	})

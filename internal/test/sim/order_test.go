@@ -344,6 +344,7 @@ func TestSyncs(t *testing.T) {
 		if held := w.holds(); len(held) > 0 {
 			t.Errorf("still held: %v", held)
 		}
+		w.expectEvent("api", journal.HoldEnded, "overridden after")
 		w.expectEvent("api", journal.HoldEnded, "by a manual sync, although api waits for db")
 	})
 	chain(t, "under auto a difference that is only pruning is left", nil, func(_ *testing.T, w *world) {
