@@ -103,10 +103,10 @@ func (w *world) compare(a *app, hard bool) {
 	if sleep(w.ctx, a.delay) != nil {
 		return
 	}
-	source := &a.Sources[0]
-	status := &a.Status
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	source := &a.Sources[0]
+	status := &a.Status
 	if a.chart != "" {
 		tip = a.chart
 	} else if source.TargetRevision != "main" && source.TargetRevision != "HEAD" {
