@@ -99,7 +99,7 @@ func (s *Session) listHTTP(ctx context.Context, l *listing) (endpoint, error) {
 	if err != nil || request == nil {
 		return at, err
 	}
-	drain(greeting.Body) // The next request can then use its connection.
+	drain(greeting.Body)                                                             // The next request can then use its connection.
 	answer, err := s.request(ctx, http.MethodPost, base+"/git-upload-pack", request) //nolint:bodyclose // drain closes it.
 	if err != nil {
 		return at, err
