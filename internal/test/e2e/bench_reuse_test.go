@@ -190,8 +190,9 @@ func BenchmarkWebhookWithReuse(b *testing.B) {
 	// refresh times a push from its webhook to the refresh annotation.
 	refresh := func() time.Duration {
 		edited++
+		time.Sleep(time.Second) // Until the last round's recheck is done, or that would find the push first.
 		send := s.webhook(s.winnow.Front, s.push(edit(edited, 2)))
-		time.Sleep(time.Second)
+		time.Sleep(100 * time.Millisecond)
 		return watch.time(send, func(app *argo.App) bool { return app.Name == argocd.AppName(edited) && app.Refreshing() != "" })
 	}
 	total := func() (copies int) {
